@@ -1,0 +1,66 @@
+"""What a kind asks of a reader, and what it gets back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from app.limits import Limits
+from services.arrays import Columns
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column that a reader looks for.
+
+    Attributes:
+        name: Its name in JSON and in the result.
+        type: `time` is float64 Unix seconds. `number` is a finite float64, and also takes true/false and
+            yes/no. `coordinate` is a number within the limit on coordinates. `range` is a float64 that keeps
+            NaN (empty or null) and ±inf. `text` is a numpy string of at most 128 characters.
+        aliases: Other headers that mean this column, in lower case.
+        required: Otherwise it is left out of the result when the input lacks it.
+        may_be_empty: An empty cell is NaN or "", and does not make its row skipped.
+        numbered: The result is rows × n. JSON gives a list of lists under `name`. A table gives n columns
+            with `name` or an alias, then a number from 0 or 1: `q1, q2` or `lidar_0, lidar_1`.
+    """
+
+    name: str
+    type: Literal["time", "number", "coordinate", "range", "text"] = "number"
+    aliases: tuple[str, ...] = ()
+    required: bool = True
+    may_be_empty: bool = False
+    numbered: bool = False
+
+
+TIME = Column("t", "time", ("time", "timestamp", "stamp", "datetime", "date", "ds"))
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the request and the model say about how to read a body.
+
+    Attributes:
+        columns: The header to use for a column's name, from `?columns=`.
+        timezone: The zone of times that have no offset.
+    """
+
+    limits: Limits = field(default_factory=Limits)
+    columns: Mapping[str, str] = field(default_factory=dict)
+    timezone: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What a reader found.
+
+    Attributes:
+        skipped: Rows left out for an empty value.
+        sources: The header that each column was taken from.
+        extras: The fields of a JSON query that are not columns.
+    """
+
+    columns: Columns
+    skipped: int = 0
+    sources: Mapping[str, str] = field(default_factory=dict)
+    extras: Mapping[str, Any] = field(default_factory=dict)

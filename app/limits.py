@@ -1,0 +1,19 @@
+"""The sizes past which input is refused."""
+
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
+
+MB = 2**20
+
+
+class Limits(BaseModel):
+    """Each limit is also the environment variable `ROBOCAST_<NAME>`."""
+
+    max_body_bytes: PositiveInt = Field(256 * MB, description="A request's body, as sent.")
+    max_json_bytes: PositiveInt = Field(64 * MB, description="A JSON body.")
+    max_unpacked_bytes: PositiveInt = Field(1024 * MB, description="A compressed file, once unpacked.")
+    max_upload_rows: PositiveInt = Field(20_000_000, description="Rows in one upload.")
+    max_query_rows: PositiveInt = Field(1_000_000, description="Rows in one query.")
+    max_columns: PositiveInt = Field(4096, description="Columns in a table.")
+    max_coordinate: PositiveFloat = Field(1e8, description="Metres from the origin.")
+    max_beam: PositiveFloat = Field(1000, description="The length of one beam, in metres.")
+    max_wait: PositiveFloat = Field(60, description="The parameter `wait`, in seconds.")

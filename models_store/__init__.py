@@ -1,0 +1,1 @@
+"""What is kept: models, observations, versions and jobs, on SQLite or Redis."""
