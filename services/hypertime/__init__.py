@@ -1,0 +1,1 @@
+"""Warped Hypertime: p(a|t) for a value that follows rhythms. `fit.py` outlines the method."""

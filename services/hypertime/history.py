@@ -1,0 +1,94 @@
+"""The rows that a fit works on: sorted, rid of wild values and stray times, and binned."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from services.arrays import Bools, Floats, Ints
+from services.hypertime.clock import DAY, Clock
+from services.hypertime.settings import Values
+
+# Folds take turns by day. Their number shares no factor with 7, so that each weekday falls in every fold.
+FOLDS = 8
+MAX_BINS = 20_000
+# Bins are never coarser than the finest cell of the daily circle.
+COARSEST_BIN = 300.0
+
+
+@dataclass(frozen=True)
+class History:
+    """Observations averaged over short bins of time, in time order.
+
+    Attributes:
+        local: `t` on the wall clock.
+        rows: How many observations each bin holds.
+        weight: `rows`, less for old bins.
+        block: The day that each bin lies in, or a shorter spell in a short history, numbered from 0.
+    """
+
+    t: Floats
+    local: Floats
+    a: Floats
+    rows: Floats
+    weight: Floats
+    block: Ints
+
+    @property
+    def span(self) -> float:
+        return float(self.t[-1] - self.t[0])
+
+    @classmethod
+    def of(cls, t: Floats, a: Floats, clock: Clock, finest_period: float) -> Self:
+        span = t[-1] - t[0]
+        step = min(span / MAX_BINS, COARSEST_BIN, finest_period / 48) or 1.0
+        index = run_numbers((t - t[0]) // step)
+        rows = np.bincount(index).astype(float)
+        t, a = t[0] + np.bincount(index, t - t[0]) / rows, np.bincount(index, a) / rows
+        local = clock.local(t)
+        block = run_numbers(local // DAY if span >= 1.5 * DAY else (t - t[0]) // (span / 15.9 or 1.0))
+        # Habits change. Age skips the time when nobody looked, or one late visit would outweigh all the rest.
+        age = np.append(np.cumsum(np.minimum(np.diff(t), 7 * DAY)[::-1])[::-1], 0)
+        return cls(t, local, a, rows, rows * 0.5 ** (age / max(age[0] / 5, 14 * DAY)), block)
+
+    def mean(self, y: Floats) -> float:
+        return float(self.weight @ y / self.weight.sum())
+
+
+def run_numbers(keys: Floats) -> Ints:
+    """Number the runs of equal keys from 0."""
+    return np.append(0, np.cumsum(keys[1:] != keys[:-1]))
+
+
+def in_order(t: Floats, a: Floats) -> tuple[Floats, Floats]:
+    """Sorted by time and then value, so that a fit does not depend on the order of its rows."""
+    order = np.argsort(t, kind="stable")
+    if (np.diff(t[order]) == 0).any():
+        order = np.lexsort((a, t))
+    return t[order].astype(float, copy=False), a[order].astype(float, copy=False)
+
+
+def tame(a: Floats, values: Values) -> Bools:
+    """False for values more than three ranges outside the range of the middle 99%."""
+    if values == "binary" or len(a) < 10:
+        return np.ones(len(a), bool)
+    outer = max(len(a) // 200, 1)
+    low, high = np.partition(a, [outer, -1 - outer])[[outer, -1 - outer]]
+    # A count that is nearly always the same has no range, and its rare events are not wild.
+    slack = 3 * max(high - low, 10 if values == "count" else 0) * (1 + 30 / len(a))
+    inside = (a >= low - slack) & (a <= high + slack)
+    return inside if slack or np.sum(~inside) == 1 else np.ones(len(a), bool)
+
+
+def main_stretch(t: Floats) -> slice:
+    """The newest well-filled stretch between gaps that dwarf the history, as an unset clock leaves."""
+    gaps = np.diff(t)
+    long = np.sort(gaps[gaps > 60 * DAY])
+    shorter = gaps[gaps <= 60 * DAY].sum() + np.cumsum(long) - long
+    dwarfing = long[(long > 4 * shorter) & (shorter > 0)]
+    if not dwarfing.size:
+        return slice(0, len(t))
+    edges = np.concatenate([[0], np.flatnonzero(gaps >= dwarfing[0]) + 1, [len(t)]])
+    sizes = np.diff(edges)
+    chosen = np.flatnonzero(sizes >= sizes.max() / 5)[-1]
+    return slice(edges[chosen], edges[chosen + 1])

@@ -1,0 +1,105 @@
+"""Gaussian mixtures over a value and its warped time, fitted by EM and conditioned on the time.
+
+Every function takes a leading axis of folds, and fits them all at once.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from services.arrays import Floats
+
+
+class Mixture(NamedTuple):
+    """Clusters of (value, coordinates): weight (f, k), mean (f, k, d) and covariance (f, k, d, d)."""
+
+    weight: Floats
+    mean: Floats
+    covariance: Floats
+
+
+def fit_mixture(
+    x: Floats,
+    weight: Floats,
+    noise: Floats,
+    clusters: int,
+    steps: int,
+    ridge: float,
+    rng: np.random.Generator,
+) -> Mixture:
+    """Weighted EM from a k-means++ start.
+
+    Args:
+        x: (f, n, d) points, with the value first, at about unit scale.
+        weight: (f, n).
+        noise: (f, n) the variance of the values that each point stands for.
+        ridge: Added to each variance, since points on a circle are locally a line.
+    """
+    d = x.shape[-1]
+    features = _quadratic(x)
+    features[..., d + 1] += noise
+    weighted = features * weight[..., None]
+    row, column = np.triu_indices(d + 1)
+    share = _seed(x, weight, clusters, rng)
+    moments = np.zeros((len(x), clusters, d + 1, d + 1))
+    for step in range(steps):
+        moments[..., row, column] = moments[..., column, row] = share @ weighted
+        mass = moments[..., 0, 0] + 1e-12
+        mean = moments[..., 0, 1:] / mass[..., None]
+        covariance = moments[..., 1:, 1:] / mass[..., None, None] - mean[..., None] * mean[..., None, :]
+        mixture = Mixture(mass, mean, covariance + ridge * np.eye(d))
+        if step < steps - 1:
+            share = _shares(mixture, features)
+    return mixture
+
+
+def condition(mixture: Mixture, coordinates: Floats) -> tuple[Floats, Floats, Floats]:
+    """p(value | coordinates) at (f, n, d − 1) places: each cluster's weight, mean and variance, (f, k, n)."""
+    weight, mean, covariance = mixture
+    time = Mixture(weight, mean[..., 1:], covariance[..., 1:, 1:])
+    slope = np.linalg.solve(time.covariance, covariance[..., 1:, :1])[..., 0]
+    intercept = mean[..., 0] - (slope * time.mean).sum(-1)
+    value = intercept[..., None] + slope @ coordinates.swapaxes(1, 2)
+    variance = covariance[..., 0, 0] - (slope * covariance[..., 1:, 0]).sum(-1)
+    return _shares(time, _quadratic(coordinates)), value, np.broadcast_to(variance[..., None], value.shape)
+
+
+def softmax(log_weight: Floats, axis: int) -> Floats:
+    """The floor keeps exp() away from denormal numbers, which are slow."""
+    weight = np.exp(np.maximum(log_weight - log_weight.max(axis, keepdims=True), -30))
+    return weight / weight.sum(axis, keepdims=True)
+
+
+def _quadratic(x: Floats) -> Floats:
+    """Each product of two among (1, x), in the order of an upper triangle."""
+    x = np.concatenate([np.ones((*x.shape[:-1], 1)), x], axis=-1)
+    row, column = np.triu_indices(x.shape[-1])
+    return x[..., row] * x[..., column]
+
+
+def _shares(mixture: Mixture, features: Floats) -> Floats:
+    """Each cluster's share of each point, (f, k, n). A Gaussian's log is linear in `_quadratic` features."""
+    weight, mean, covariance = mixture
+    d = mean.shape[-1]
+    precision = np.linalg.inv(covariance)
+    pull = (precision @ mean[..., None])[..., 0]
+    form = np.zeros((*weight.shape, d + 1, d + 1))
+    form[..., 0, 0] = np.log(weight) - (np.linalg.slogdet(covariance)[1] + (pull * mean).sum(-1)) / 2
+    form[..., 0, 1:] = pull
+    form[..., 1:, 1:] = precision * (np.eye(d) / 2 - 1)
+    row, column = np.triu_indices(d + 1)
+    return softmax(form[..., row, column] @ features.swapaxes(1, 2), axis=1)
+
+
+def _seed(x: Floats, weight: Floats, clusters: int, rng: np.random.Generator) -> Floats:
+    """Give each point to the nearest of centres drawn by k-means++, as (f, k, n) shares."""
+    distance, nearest = np.full(weight.shape, 1e9), np.zeros(weight.shape, int)
+    squares = (x * x).sum(-1)
+    for cluster in range(clusters):
+        chance = np.cumsum(weight * distance, axis=1)
+        drawn = np.argmax(chance >= rng.random((len(x), 1)) * chance[:, -1:], axis=1)
+        centre = x[np.arange(len(x)), drawn]
+        new = np.abs(squares - 2 * (x @ centre[..., None])[..., 0] + (centre * centre).sum(1, keepdims=True))
+        nearest[new < distance] = cluster
+        distance = np.minimum(distance, new)
+    return (nearest[:, None] == np.arange(clusters)[:, None]).astype(float)

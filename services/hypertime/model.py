@@ -1,0 +1,261 @@
+"""A fitted series and its queries.
+
+The mean at a time t is
+
+    rhythm(t) + level(t) · sensitivity(t) + lines(t) + nowcast(t),
+
+where the rhythm is the mixture over warped time, tabulated on the cells of the torus. Each cell also holds
+the shape of p(a|t) around that mean, as a few components.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from services.arrays import Arrays, Floats
+from services.errors import InvalidInput
+from services.face import Json
+from services.hypertime.artifact import Meta, checked
+from services.hypertime.clock import Clock, clock_of
+from services.hypertime.distributions import Binary, Component, CountLaw, Counts, Distribution, Gaussians
+from services.hypertime.elementwise import MANY, ONE, Ops, Real
+from services.hypertime.settings import MAX_COUNT, MAX_VALUE, Values
+from services.hypertime.warp import Torus, locate, read
+from services.hypertime.windows import best_windows
+
+# Up to this many rows, plain floats are quicker than arrays.
+FEW_ROWS = 6
+# Rows worked on at once: few enough to stay in the processor's cache.
+BLOCK_ROWS = 8192
+# A level scales the rhythm by no less than this.
+MIN_FACTOR = 0.02
+
+
+class Outlook(NamedTuple):
+    """The forecast for a time, before any recent observation is taken into account.
+
+    Attributes:
+        factor: How far the level has stretched the rhythm.
+        doubt: The variance that comes from not knowing the level.
+    """
+
+    cell: Any
+    mean: Real
+    factor: Real
+    doubt: Real
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Model:
+    """p(a|t) for one series.
+
+    Attributes:
+        centre: Continuous values are tabulated from here, so that float32 keeps their differences.
+        least: The least mean of a count, or probability of either state.
+        rhythm: (cells,) the mean.
+        spread: (cells,) the standard deviation around it.
+        shape: (cells, components, 3) weight, offset and variance. For continuous values the last two are in
+            the values' units. For counts they are relative to the component's mean and the cell's. Binary
+            values have no components.
+        level: (knots, 3) time, level, and its variance.
+        sensitivity: A unit of level adds `sensitivity[0] + sensitivity[1] · rhythm`.
+        lines: Sinusoids, as period, amplitude and phase.
+        lags: (knots, 6) for the log of a lag, what an observation that old is worth; see `nowcast.py`.
+        newest: The time and value of the newest observation, after those of the newest one before a long gap.
+    """
+
+    values: Values
+    timezone: str | None
+    torus: Torus
+    centre: float
+    least: float
+    rhythm: Floats
+    spread: Floats
+    shape: Floats
+    level: Floats
+    sensitivity: tuple[float, float]
+    lines: tuple[tuple[float, float, float], ...]
+    lags: Floats
+    newest: tuple[tuple[float, float], ...]
+    report: Json
+    clock: Clock = field(init=False)
+    memory: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "clock", clock_of(self.timezone))
+        object.__setattr__(self, "memory", math.exp(self.lags.item(-1, 0)) if len(self.lags) else 0.0)
+
+    def predict(
+        self,
+        t: Floats,
+        *,
+        levels: Sequence[float] | Floats | None = None,
+        a: Floats | None = None,
+        given_t: Floats | None = None,
+        given_a: Floats | None = None,
+    ) -> Arrays:
+        """Describe p(a|t) for each row by itself.
+
+        Args:
+            t: (n,) Unix seconds.
+            levels: Adds `quantiles`, (levels, n).
+            a: (n,) or (1,). Adds the `likelihood` and `tail` of these values.
+            given_t: (n,) or (1,) when something was seen. Rows with NaN use the newest fitted observation.
+            given_a: What was seen then.
+
+        Returns:
+            `mean`, `std`, `mode`, and what was asked for.
+        """
+        given = _given(t, given_t, given_a)
+        if 0 < len(t) <= FEW_ROWS and levels is None and a is None:
+            rows = []
+            for row in zip(t.tolist(), *[column.tolist() for column in given], strict=True):
+                law = self._law(ONE, *row)
+                rows.append((*law.moments(), law.mode()))
+            mean, std, mode = zip(*rows, strict=True)
+            return {"mean": np.array(mean), "std": np.array(std), "mode": np.array(mode)}
+
+        reply = {name: np.empty(len(t)) for name in ("mean", "std", "mode")}
+        if levels is not None:
+            if not all(0 < level < 1 for level in levels):
+                raise InvalidInput("Each level in `quantiles` must lie between 0 and 1, and be neither.")
+            reply["quantiles"] = np.empty((len(levels), len(t)))
+        if a is not None:
+            a = np.clip(_per_row("a", a, t), -MAX_VALUE, MAX_VALUE)
+            reply |= {"likelihood": np.empty(len(t)), "tail": np.empty(len(t))}
+        for block in _blocks(len(t)):
+            law = self._law(MANY, t[block].astype(float), *[column[block] for column in given])
+            reply["mean"][block], reply["std"][block] = law.moments()
+            reply["mode"][block] = law.mode()
+            for i, level in enumerate(() if levels is None else levels):
+                reply["quantiles"][i, block] = law.quantile(min(max(level, 1e-12), 1 - 1e-12))
+            if a is not None:
+                reply["likelihood"][block], reply["tail"][block] = (
+                    law.likelihood(a[block]),
+                    law.tail(a[block]),
+                )
+        return reply
+
+    def moments(self, t: Floats) -> tuple[list[float], list[float]] | tuple[Floats, Floats]:
+        """Just the `mean` and `std` of `predict`: lists for a few rows, which is cheapest, else arrays."""
+        if len(t) <= FEW_ROWS:
+            means, stds = [], []
+            for when in t.tolist():
+                mean, std = self._law(ONE, when).moments()
+                means.append(mean)
+                stds.append(std)
+            return means, stds
+        reply = np.empty((2, len(t)))
+        for block in _blocks(len(t)):
+            reply[:, block] = self._law(MANY, t[block].astype(float)).moments()
+        return reply[0], reply[1]
+
+    def distribution(self, t: float) -> tuple[Floats, Floats]:
+        """The whole of p(a|t): a grid of values, and their masses, which sum to 1."""
+        return self._law(MANY, np.array([t], float)).grid()
+
+    def best_times(
+        self, start: float, end: float, goal: Literal["max", "min", "uncertain"], duration: float, count: int
+    ) -> Arrays:
+        """Up to `count` separate windows in the range, best first: `t` (the start), `mean` and `std`."""
+        scales = [circle.period / circle.cells for circle in self.torus]
+        scales += [period / 24 for period, _, _ in self.lines]
+        return best_windows(self.moments, min(scales, default=math.inf), start, end, goal, duration, count)
+
+    def outlook(self, xp: Ops, t: Real) -> Outlook:
+        cell, neighbours = locate(xp, self.torus, t, self.clock.local(t))
+        mean, factor, doubt = read(xp, self.rhythm, cell, neighbours), 1.0, 0.0
+        if len(self.level):
+            level, variance = xp.interpolate(self.level, t)
+            base, slope = self.sensitivity
+            factor, doubt = xp.maximum(1 + slope * level, MIN_FACTOR), variance * (base + slope * mean) ** 2
+            mean = mean * factor + base * level
+        for period, amplitude, phase in self.lines:
+            mean = mean + amplitude * xp.cos(t % period * (math.tau / period) - phase)
+        return Outlook(cell, mean + self.centre, factor, doubt)
+
+    def _law(self, xp: Ops, t: Real, given_t: Real = None, given_a: Real = None) -> Distribution:
+        now = self.outlook(xp, t)
+        mean, keep, doubt = now.mean, 1.0, now.doubt
+        if self.memory:
+            given_t, given_a = self._latest(xp, t, given_t, given_a)
+            if xp.any(abs(t - given_t) < self.memory):
+                mean, keep, doubt = self._nowcast(xp, t, now, given_t, given_a)
+        if self.values == "binary":
+            return Binary(xp, xp.minimum(xp.maximum(mean, self.least), 1 - self.least))
+
+        shape, narrowing = xp.row(self.shape, now.cell), keep**0.5
+        total = sum([weight for weight, _, _ in shape])
+        if self.values == "continuous":
+            scale = narrowing * now.factor
+            parts = [Component(w / total, mean + scale * m, scale * scale * v + doubt) for w, m, v in shape]
+            return Gaussians(xp, parts)
+        mean, laws = xp.minimum(xp.maximum(mean, self.least), MAX_COUNT), []
+        for weight, offset, dispersion in shape:
+            ratio = 1 + narrowing * offset
+            # A busier site has the same Poisson noise per event. Only the excess grows with the level.
+            dispersion = dispersion + (now.factor - 1) * xp.maximum(dispersion - 1, 0)
+            variance = keep * dispersion * mean * ratio + doubt * ratio * ratio
+            laws.append(CountLaw.matching(xp, weight / total, mean * ratio, variance))
+        return Counts(xp, laws)
+
+    def _latest(self, xp: Ops, t: Real, given_t: Real, given_a: Real) -> tuple[Real, Real]:
+        """What the row was given or, failing that, the nearer of the newest observations."""
+        when, value = self.newest[0]
+        for later_t, later_a in self.newest[1:]:
+            nearer = abs(t - later_t) < abs(t - when)
+            when, value = xp.where(nearer, later_t, when), xp.where(nearer, later_a, value)
+        if given_t is None:
+            return when + t * 0, value
+        missing = (given_t != given_t) | (given_a != given_a)
+        return xp.where(missing, when, given_t), xp.where(missing, value, given_a)
+
+    def _nowcast(
+        self, xp: Ops, t: Real, now: Outlook, given_t: Real, given_a: Real
+    ) -> tuple[Real, Real, Real]:
+        """The mean after the observation, the share of the variance that stays, and the doubt that stays."""
+        then = self.outlook(xp, given_t)
+        gain, scaled, back, keep, shared = xp.interpolate(self.lags, xp.log(abs(t - given_t) + 1e-9))
+        spread = xp.take(self.spread, now.cell)
+        gain = gain + scaled * spread_ratio(xp, spread, xp.take(self.spread, then.cell))
+        # Both times miss the level by the same amount, so the observation removes that doubt.
+        noise, common = (spread * now.factor) ** 2, shared * xp.minimum(now.doubt, then.doubt)
+        raised = (gain * noise + common) / (noise + common)
+        doubt = now.doubt - common + common * (1 - raised) ** 2 + noise * (raised - gain) ** 2
+        return now.mean + raised * (given_a - then.mean) + back * (now.mean - then.mean), keep, doubt
+
+    def to_arrays(self) -> tuple[Arrays, Json]:
+        arrays = {name: getattr(self, name) for name in ("rhythm", "spread", "shape", "level", "lags")}
+        return arrays, Meta.model_validate(self, from_attributes=True).model_dump(mode="json")
+
+
+def load(arrays: Arrays, meta: Json) -> Model:
+    return Model(**checked(arrays, meta))
+
+
+def spread_ratio(xp: Ops, now: Real, then: Real) -> Real:
+    """How a residual grows between two times, held in so that a quiet hour's noise is not blown up."""
+    return xp.minimum(now / then, 3.0)
+
+
+def _given(t: Floats, given_t: Floats | None, given_a: Floats | None) -> tuple[Floats, ...]:
+    if given_t is None and given_a is None:
+        return ()
+    if given_t is None or given_a is None:
+        raise InvalidInput("Send `given_t` and `given_a` together: when something was seen, and its value.")
+    if (np.abs(given_a) > MAX_VALUE).any():
+        raise InvalidInput(f"`given_a` must lie within ±{MAX_VALUE:g}.")
+    return _per_row("given_t", given_t, t), _per_row("given_a", given_a, t)
+
+
+def _per_row(name: str, column: Floats, t: Floats) -> Floats:
+    if len(column) not in (1, len(t)):
+        raise InvalidInput(f"`{name}` has {len(column)} values, but `t` has {len(t)}.")
+    return column if len(column) == len(t) else np.broadcast_to(column, t.shape)
+
+
+def _blocks(rows: int) -> list[slice]:
+    return [slice(start, start + BLOCK_ROWS) for start in range(0, rows, BLOCK_ROWS)]

@@ -1,0 +1,59 @@
+"""What a user can tell a series' model, and the check of values against it."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from services.arrays import Bools, Columns, Floats
+from services.errors import InvalidInput
+from services.face import KindSettings, Timezone
+
+Values = Literal["binary", "count", "continuous"]
+
+# The mass of a count is a difference of log-gammas, which loses its digits beyond this.
+MAX_COUNT = 1e9
+# Variances are stored in float32, which ends at 3e38.
+MAX_VALUE = 1e15
+
+
+class Settings(KindSettings):
+    values: Literal["auto", "binary", "count", "continuous"] = Field(
+        "auto", description="`auto` takes 0 and 1 as binary, and other non-negative integers as counts."
+    )
+    timezone: Timezone | None = Field(
+        None, description="The IANA zone whose clock the rhythms follow. With none, they follow UTC."
+    )
+    periods: list[Annotated[float, Field(ge=0.01, le=1e9)]] = Field(
+        [], max_length=8, description="Known periods to try first, in seconds. The data must bear them out."
+    )
+
+
+def check(observations: Columns, settings: Settings) -> None:
+    """Raise `InvalidInput` for the first value that the settings rule out."""
+    values: Values = "continuous" if settings.values == "auto" else settings.values
+    a = observations["a"]
+    wrong = np.flatnonzero(~_allowed(a, values))
+    if wrong.size:
+        rule = {
+            "binary": "`values` is binary, which takes only 0 and 1",
+            "count": f"`values` is count, which takes only whole numbers from 0 to {MAX_COUNT:g}",
+            "continuous": f"values must lie within ±{MAX_VALUE:g}; use a larger unit",
+        }[values]
+        raise InvalidInput(f"Row {wrong[0] + 1}, column a is {a[wrong[0]]:.15g}, but {rule}.")
+
+
+def kind_of_values(a: Floats, settings: Settings) -> Values:
+    if settings.values != "auto":
+        return settings.values
+    if _allowed(a, "binary").all():
+        return "binary"
+    return "count" if _allowed(a, "count").all() else "continuous"
+
+
+def _allowed(a: Floats, values: Values) -> Bools:
+    if values == "binary":
+        return (a == 0) | (a == 1)
+    if values == "count":
+        return (a >= 0) & (a <= MAX_COUNT) & (a == np.floor(a))
+    return np.abs(a) <= MAX_VALUE
