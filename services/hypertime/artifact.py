@@ -26,7 +26,7 @@ class Meta(BaseModel):
     timezone: Timezone | None
     torus: tuple[tuple[Period, Annotated[int, Field(ge=1)], Bounded, bool], ...] = Field(max_length=4)
     centre: Bounded
-    least: float = Field(ge=1e-12, le=0.5)
+    least: float = Field(ge=1e-18, le=1e18)
     sensitivity: tuple[Bounded, Bounded]
     lines: tuple[tuple[Period, Bounded, Bounded], ...] = Field(max_length=64)
     newest: tuple[tuple[Bounded, Bounded], ...] = Field(min_length=1, max_length=2)
@@ -60,6 +60,7 @@ def checked(arrays: Arrays, meta: Json) -> dict[str, Any]:
     shape, level, lags = arrays["shape"], arrays["level"], arrays["lags"]
     values = fields["values"]
     sound = {
+        "least": values == "continuous" or 1e-12 <= fields["least"] <= 0.5,
         "spread": arrays["spread"].min() > 0,
         "shape": values == "binary"
         or (

@@ -1,28 +1,30 @@
-"""Fit p(a|t): find the periods, follow the drift, fit the mixture over warped time, and measure its misses."""
+"""Fit p(a|t): find the periods, follow the drift, fit the mixtures over warped time, and learn from their misses."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from services.arrays import Columns, Floats, row_count
+from services.arrays import Columns, Floats, Ints, row_count
 from services.errors import InvalidInput
-from services.face import Progress
+from services.face import Json, Progress
 from services.hypertime import published
-from services.hypertime.clock import clock_of
+from services.hypertime.clock import Clock, clock_of
 from services.hypertime.elementwise import MANY
-from services.hypertime.history import History, in_order, main_stretch, tame
+from services.hypertime.history import History, in_order, main_stretch, sample, tame
 from services.hypertime.level import STEADY, Level, fit_level
 from services.hypertime.model import Model
 from services.hypertime.nowcast import NO_LAGS, fit_lags
 from services.hypertime.periods import find_structure
-from services.hypertime.rhythm import Rhythm, fit_rhythm
+from services.hypertime.rhythm import Rhythm, fit_changing_rhythm
 from services.hypertime.settings import Settings, Values, check, kind_of_values
-from services.hypertime.shape import LEAST_PROBABILITY, Misses, Table, fit_shape
+from services.hypertime.shape import Misses, Table, fit_shape, least_of, tabulate_binary
 from services.hypertime.spectrum import Lines
+from services.hypertime.spread import fit_spread
+from services.hypertime.warp import locate, read
 
-CLUSTERS = (6, 16)
-SHAPE_ROWS = 4000
-NOWCAST_ROWS = 100_000
+CLUSTERS = (4, 12, 32)
+SHAPE_ROWS = 3000
+REPORT_ROWS = 20_000
 
 
 def fit(observations: Columns, settings: Settings, progress: Progress) -> Model:
@@ -30,39 +32,35 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Model:
         raise InvalidInput("There are no observations to fit. Upload some first.")
     check(observations, settings)
     t, a = in_order(observations["t"], observations["a"])
-    values = kind_of_values(a, settings)
-    if settings.method == "published":
-        return _fit_published(t, a, values, settings, progress)
-    return fit_series(t, a, values, settings, progress)
+    method = _fit_published if settings.method == "published" else _fit_default
+    return method(t, a, kind_of_values(a, settings), settings, progress)
 
 
-def fit_series(t: Floats, a: Floats, values: Values, settings: Settings, progress: Progress) -> Model:
-    """The default method, on rows in time order. Counts may be fractions here, such as rates."""
-    rows = len(t)
-    usable = tame(a, values)
+def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progress: Progress) -> Model:
+    uploaded, usable = len(t), tame(a, values)
     t, a = t[usable], a[usable]
     stretch = main_stretch(t)
     newest = tuple(dict.fromkeys((float(t[i]), float(a[i])) for i in (stretch.stop - 1, -1)))
-    centre = float(np.median(a[stretch])) if values == "continuous" else 0.0
-    t, a = t[stretch], a[stretch] - centre
-    clock = clock_of(settings.timezone)
+    t, a = t[stretch], a[stretch]
+    least, centre = least_of(a, values), float(a.mean()) if values == "continuous" else 0.0
+    a, clock = a - centre, clock_of(settings.timezone)
     history = History.of(t, a, clock, min(settings.periods, default=np.inf))
     progress(0.1)
 
     periods, rhythm, lines = find_structure(history, values, settings.periods)
-    progress(0.5)
-    y = history.a - lines.at(history.t)
-    level = fit_level(history, y, rhythm.held_out, values) if values != "binary" or 0 else STEADY
-    steady = replace(history, weight=history.weight * level.factor(history.t))
-    rhythm = fit_rhythm(steady, level.remove(history.t, y), rhythm.torus, CLUSTERS)
-    if level is not STEADY and 1:
-        level = fit_level(history, y, rhythm.held_out, values)
-    progress(0.8)
+    progress(0.4)
+    level, rhythm = _follow_drift(history, history.a - lines.at(history.t), rhythm, values)
+    progress(0.7)
+    mean = _Mean(
+        t, np.repeat(np.arange(len(history.t)), history.rows.astype(int)), clock, rhythm, level, lines
+    )
+    table = _describe_misses(history, a, mean, values, least)
 
-    least = max(0.5 / (len(t) + 1), LEAST_PROBABILITY if values == "binary" else 1e-9)
-    table = _tabulate(history, t, a, values, rhythm, level, lines, least, centre)
-    held_out = level.apply(history.t, rhythm.held_out)
-    model = Model(
+    def forecast(rows: Ints, without: Ints) -> tuple[Floats, Floats]:
+        value, cell = mean.held_out(rows, without)
+        return value, table.spread[cell] * level.factor(t[rows])
+
+    return Model(
         values=values,
         timezone=settings.timezone,
         torus=rhythm.torus,
@@ -70,82 +68,109 @@ def fit_series(t: Floats, a: Floats, values: Values, settings: Settings, progres
         least=least,
         **table._asdict(),
         level=level.knots,
-        sensitivity=(float(level.base), float(level.slope)),
+        sensitivity=(level.base, level.slope),
         lines=tuple(map(tuple, np.column_stack(lines).tolist())),
-        lags=NO_LAGS,
+        lags=fit_lags(t, a, (history.weight / history.rows)[mean.bin], forecast),
         newest=newest,
         report={
             "values": values,
             "periods": [*periods, *lines.period.tolist()],
             "drift": level is not STEADY,
             "rows": len(t),
-            "ignored": rows - len(t),
+            "ignored": uploaded - len(t),
+            **_validation(a, mean),
         },
     )
-    t, a = t[-NOWCAST_ROWS:], a[-NOWCAST_ROWS:] + centre
-    outlook = model.outlook(MANY, t)
-    return replace(model, lags=fit_lags(t, a, outlook.mean, model.spread[outlook.cell].astype(float)))
 
 
-def _tabulate(
-    history: History,
-    t: Floats,
-    a: Floats,
-    values: Values,
-    rhythm: Rhythm,
-    level: Level,
-    lines: Lines,
-    least: float,
-    centre,
-) -> Table:
+def _follow_drift(history: History, y: Floats, rough: Rhythm, values: Values) -> tuple[Level, Rhythm]:
+    """Fit the level under a rough rhythm, then the full rhythm on the values without that level."""
+    # A level made forecasts of binary values worse. The rhythm's short memory follows their changes.
+    level = STEADY if values == "binary" else fit_level(history, y, rough.held_out, values)
+    steady = replace(history, rows=history.rows * level.factor(history.t))
+    rhythm = fit_changing_rhythm(steady, level.remove(history.t, y), rough.torus, CLUSTERS)
+    return level if level is STEADY else fit_level(history, y, rhythm.held_out, values), rhythm
+
+
+@dataclass(frozen=True)
+class _Mean:
+    """The parts of the fitted mean, with the time and the bin of each observation."""
+
+    t: Floats
+    bin: Ints
+    clock: Clock
+    rhythm: Rhythm
+    level: Level
+    lines: Lines
+
+    def held_out(self, rows: Ints, without: Ints) -> tuple[Floats, Ints]:
+        """The mean at some rows, by the rhythm fitted without the folds of other rows, and their cells."""
+        t, tables = self.t[rows], self.rhythm.tables
+        cell, neighbours = locate(MANY, self.rhythm.torus, t, self.clock.local(t))
+        place = self.rhythm.fold[self.bin[without]] * tables.shape[1] + cell
+        return self.level.apply(t, read(MANY, tables.ravel(), place, neighbours)) + self.lines.at(t), cell
+
+    def steady(self, t: Floats, a: Floats) -> Floats:
+        """What values would have been without the lines and the level."""
+        return self.level.remove(t, a - self.lines.at(t))
+
+
+def _describe_misses(history: History, a: Floats, mean: _Mean, values: Values, least: float) -> Table:
+    """Tabulate the rhythm with the spread and shape of the values around it."""
+    rhythm = mean.rhythm
     if values == "binary":
-        n = len(t)
-        return fit_shape(values, Misses(a, a, a, a), (n * rhythm.table + 0.5) / (n + 1), rhythm.table, least)
-    bins = np.arange(len(history.t))
-    first = (np.cumsum(history.rows) - history.rows).astype(int)
-    one = first + (bins * 0.618034 % 1 * history.rows).astype(int)
-    seen = level.remove(history.t, a[one] - lines.at(t[one]))
-    square = (seen - rhythm.held_out) ** 2
-    n = len(t)
-    if values == "count":
-        unit, unit_table = (
-            np.maximum(rhythm.held_out, 0) + 0.1 * history.mean(history.a) + least,
-            np.maximum(rhythm.table, 0) + 0.1 * history.mean(history.a) + least,
-        )
-        unit, unit_table = np.maximum(rhythm.held_out, least), np.maximum(rhythm.table, least)
-        fitted = fit_rhythm(replace(history, weight=history.weight * unit), square / unit, rhythm.torus)
-        floor = 1 / (n + 1) + 0.05 * fitted.table.mean()
-    else:
-        unit = unit_table = 1.0
-        fitted = fit_rhythm(history, square, rhythm.torus)
-        floor = (
-            0.03 * history.mean(square)
-            + (0 if square.any() else (abs(centre) or 1) ** 2 / n**4)
-            + (1e-9 * centre) ** 2
-        )
-    spread = np.sqrt(unit * np.maximum(fitted.held_out, floor))
-    some = slice(None, None, len(bins) // SHAPE_ROWS + 1)
-    misses = Misses(seen[some], history.weight[some], rhythm.held_out[some], spread[some])
-    return fit_shape(
-        values, misses, rhythm.table, np.sqrt(unit_table * np.maximum(fitted.table, floor)), least
+        # Half a row of each state, by Jeffreys' prior.
+        return tabulate_binary((len(a) * rhythm.table + 0.5) / (len(a) + 1), least)
+    miss = mean.steady(history.t, history.a) - rhythm.held_out
+    within = np.bincount(mean.bin, (a - history.a[mean.bin]) ** 2) / history.rows
+    square = miss**2 + within / mean.level.factor(history.t) ** 2
+    spread, held_out_spread = fit_spread(history, square, rhythm, values, least)
+    rows = sample(len(a), SHAPE_ROWS)
+    bins = mean.bin[rows]
+    # Bins of many rows average their noise away, which leaves more to count on than the bins' misses suggest.
+    independent = (
+        history.independent(miss, history.block) * history.mean(square) / (history.mean(miss**2) + 1e-300)
     )
+    misses = Misses(
+        a=mean.steady(mean.t[rows], a[rows]),
+        weight=np.sqrt(history.weight / history.rows)[bins],
+        mean=rhythm.held_out[bins],
+        spread=held_out_spread[bins],
+        independent=float(np.clip(independent, 1, len(a))),
+    )
+    return fit_shape(values, misses, rhythm.table, spread, least)
+
+
+def _validation(a: Floats, mean: _Mean) -> Json:
+    """The squared error on held-out days, and that of the plain mean. Level and lines did see those days."""
+    rows = sample(len(a), REPORT_ROWS)
+    held_out = (
+        float(np.mean((a[rows] - mean.held_out(rows, rows)[0]) ** 2)) if mean.rhythm.fold.any() else None
+    )
+    return {"held_out_mse": held_out, "variance": float(a[rows].var())}
 
 
 def _fit_published(t: Floats, a: Floats, values: Values, settings: Settings, progress: Progress) -> Model:
-    centre = float(a.mean()) if values == "continuous" else 0.0
+    least, centre = least_of(a, values), float(a.mean()) if values == "continuous" else 0.0
     local = clock_of(settings.timezone).local(t)
-    periods, table, error = published.fit_published(local, a - centre, values, LEAST_PROBABILITY, progress)
+    periods, table, error = published.fit_published(local, a - centre, values, least, progress)
     return Model(
         values=values,
         timezone=settings.timezone,
         torus=published.TORUS,
         centre=centre,
-        least=LEAST_PROBABILITY,
+        least=least,
         **table._asdict(),
         level=STEADY.knots,
         sensitivity=(0.0, 0.0),
         lines=(),
         lags=NO_LAGS,
         newest=((float(t[-1]), float(a[-1])),),
-        report={"values": values, "periods": periods, "rows": len(t), "training_mse": error},
+        report={
+            "values": values,
+            "periods": periods,
+            "rows": len(t),
+            "training_mse": error,
+            "variance": float(a.var()),
+        },
     )

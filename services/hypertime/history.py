@@ -1,6 +1,7 @@
 """The rows that a fit works on: sorted, rid of wild values and stray times, and binned."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,8 +10,6 @@ from services.arrays import Bools, Floats, Ints
 from services.hypertime.clock import DAY, Clock
 from services.hypertime.settings import Values
 
-# Folds take turns by day. Their number shares no factor with 7, so that each weekday falls in every fold.
-FOLDS = 8
 MAX_BINS = 20_000
 # Bins are never coarser than the finest cell of the daily circle.
 COARSEST_BIN = 300.0
@@ -47,17 +46,45 @@ class History:
         t, a = t[0] + np.bincount(index, t - t[0]) / rows, np.bincount(index, a) / rows
         local = clock.local(t)
         block = run_numbers(local // DAY if span >= 1.5 * DAY else (t - t[0]) // (span / 15.9 or 1.0))
-        # Habits change. Age skips the time when nobody looked, or one late visit would outweigh all the rest.
-        age = np.append(np.cumsum(np.minimum(np.diff(t), 7 * DAY)[::-1])[::-1], 0)
+        # Habits change, so a bin's weight halves in a fortnight, or in a fifth of a long history.
+        age = cls(t, local, a, rows, rows, block).age()
         return cls(t, local, a, rows, rows * 0.5 ** (age / max(age[0] / 5, 14 * DAY)), block)
+
+    def age(self) -> Floats:
+        """Seconds before the newest bin. Long gaps are cut short, or one late visit would outweigh the rest."""
+        return np.append(np.cumsum(np.minimum(np.diff(self.t), 7 * DAY)[::-1])[::-1], 0)
+
+    @cached_property
+    def spells(self) -> Ints:
+        """Like `block`, for spells of three hours, or shorter ones in a short history."""
+        return run_numbers((self.t - self.t[0]) // (min(DAY / 8, self.span / 24) or 1.0))
 
     def mean(self, y: Floats) -> float:
         return float(self.weight @ y / self.weight.sum())
+
+    def independent(self, residual: Floats, group: Ints) -> float:
+        """How many independent bins a residual is worth, judged by how its sums over groups scatter."""
+        residual = residual - self.mean(residual)
+        weighted = self.weight * residual
+        scatter = max(np.sum(np.bincount(group, weighted) ** 2), weighted @ weighted)
+        return (
+            max(float(self.weight.sum() * (weighted @ residual) / scatter), 1) if scatter else len(residual)
+        )
 
 
 def run_numbers(keys: Floats) -> Ints:
     """Number the runs of equal keys from 0."""
     return np.append(0, np.cumsum(keys[1:] != keys[:-1]))
+
+
+def scattered(count: int) -> Floats:
+    """Numbers spread evenly over [0, 1) that, unlike a stride, fall in step with no rhythm."""
+    return np.arange(count) * 0.6180339887498949 % 1
+
+
+def sample(rows: int, most: int) -> Ints:
+    """The indices, in order, of all the rows or of about `most` from all over."""
+    return np.arange(rows) if rows <= most else np.unique((scattered(most) * rows).astype(int))
 
 
 def in_order(t: Floats, a: Floats) -> tuple[Floats, Floats]:

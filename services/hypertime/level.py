@@ -60,7 +60,7 @@ def fit_level(history: History, y: Floats, rhythm: Floats, values: Values) -> Le
     when = start + np.bincount(spell, history.rows * (history.t - start)) / np.bincount(spell, history.rows)
     departure = np.bincount(spell, history.rows * (y - rhythm))[seen] / exposure[seen]
     # A spell's noise is part its own luck, and part that of having few rows.
-    noise = 0.3 + (1 - 0.3) * np.mean(exposure) / exposure[seen]
+    noise = 0.1 + (1 - 0.1) * np.mean(exposure) / exposure[seen]
     knots = _posterior(when[seen], departure, noise)
     return STEADY if knots is None else Level(knots, base, slope)
 
@@ -107,8 +107,8 @@ def _posterior(t: Floats, y: Floats, noise: Floats) -> Floats | None:
     variance = (precision * (seen - mean * one) ** 2).sum(-1, keepdims=True) / (n - 1) + 1e-300
     deviance = (n - 1) * np.log(variance) - np.log(precision).sum(-1, keepdims=True) + np.log(information)
     # Even odds of any drift at all. In doubt, drift lasts.
-    prior = np.where(ratio > 0, (memory / memory.max()) ** 0.4, 0)
-    prior = prior / prior.sum() + (ratio == 0) / len(MEMORIES) * 1
+    prior = np.where(ratio > 0, (memory / memory.max()) ** 0.25, 0)
+    prior = prior / prior.sum() + (ratio == 0) / len(MEMORIES) * 0.4
     chance = softmax((np.log(prior) - deviance / 2).ravel(), axis=0).reshape(prior.shape)
     if chance[:, 0].sum() > 0.6:
         return None

@@ -39,12 +39,14 @@ class Outlook(NamedTuple):
 
     Attributes:
         factor: How far the level has stretched the rhythm.
-        doubt: The variance that comes from not knowing the level.
+        sensitivity: What a unit more of level would add.
+        doubt: The variance of the level.
     """
 
     cell: Any
     mean: Real
     factor: Real
+    sensitivity: Real
     doubt: Real
 
 
@@ -54,7 +56,7 @@ class Model:
 
     Attributes:
         centre: Continuous values are tabulated from here, so that float32 keeps their differences.
-        least: The least mean of a count, or probability of either state.
+        least: The least probability of either state, mean of a count, or spread of a continuous value.
         rhythm: (cells,) the mean.
         spread: (cells,) the standard deviation around it.
         shape: (cells, components, 3) weight, offset and variance. For continuous values the last two are in
@@ -165,21 +167,21 @@ class Model:
         scales += [period / 24 for period, _, _ in self.lines]
         return best_windows(self.moments, min(scales, default=math.inf), start, end, goal, duration, count)
 
-    def outlook(self, xp: Ops, t: Real) -> Outlook:
+    def _outlook(self, xp: Ops, t: Real) -> Outlook:
         cell, neighbours = locate(xp, self.torus, t, self.clock.local(t))
-        mean, factor, doubt = read(xp, self.rhythm, cell, neighbours), 1.0, 0.0
+        mean, factor, sensitivity, doubt = read(xp, self.rhythm, cell, neighbours), 1.0, 0.0, 0.0
         if len(self.level):
-            level, variance = xp.interpolate(self.level, t)
+            level, doubt = xp.interpolate(self.level, t)
             base, slope = self.sensitivity
-            factor, doubt = xp.maximum(1 + slope * level, MIN_FACTOR), variance * (base + slope * mean) ** 2
+            factor, sensitivity = xp.maximum(1 + slope * level, MIN_FACTOR), base + slope * mean
             mean = mean * factor + base * level
         for period, amplitude, phase in self.lines:
             mean = mean + amplitude * xp.cos(t % period * (math.tau / period) - phase)
-        return Outlook(cell, mean + self.centre, factor, doubt)
+        return Outlook(cell, mean + self.centre, factor, sensitivity, doubt)
 
     def _law(self, xp: Ops, t: Real, given_t: Real = None, given_a: Real = None) -> Distribution:
-        now = self.outlook(xp, t)
-        mean, keep, doubt = now.mean, 1.0, now.doubt
+        now = self._outlook(xp, t)
+        mean, keep, doubt = now.mean, 1.0, now.doubt * now.sensitivity**2
         if self.memory:
             given_t, given_a = self._latest(xp, t, given_t, given_a)
             if xp.any(abs(t - given_t) < self.memory):
@@ -217,14 +219,20 @@ class Model:
         self, xp: Ops, t: Real, now: Outlook, given_t: Real, given_a: Real
     ) -> tuple[Real, Real, Real]:
         """The mean after the observation, the share of the variance that stays, and the doubt that stays."""
-        then = self.outlook(xp, given_t)
+        then = self._outlook(xp, given_t)
         gain, scaled, back, keep, shared = xp.interpolate(self.lags, xp.log(abs(t - given_t) + 1e-9))
-        spread = xp.take(self.spread, now.cell)
-        gain = gain + scaled * spread_ratio(xp, spread, xp.take(self.spread, then.cell))
-        # Both times miss the level by the same amount, so the observation removes that doubt.
-        noise, common = (spread * now.factor) ** 2, shared * xp.minimum(now.doubt, then.doubt)
-        raised = (gain * noise + common) / (noise + common)
-        doubt = now.doubt - common + common * (1 - raised) ** 2 + noise * (raised - gain) ** 2
+        spread = xp.take(self.spread, then.cell) * then.factor
+        gain = gain + scaled * spread_ratio(xp, xp.take(self.spread, now.cell) * now.factor, spread)
+        # Both times miss the level alike, so the observation also serves as a Kalman update of that.
+        noise, common = spread * spread, shared * xp.minimum(now.doubt, then.doubt)
+        raised = (gain * noise + common * now.sensitivity * then.sensitivity) / (
+            noise + common * then.sensitivity**2
+        )
+        doubt = (
+            (now.doubt - common) * now.sensitivity**2
+            + common * (now.sensitivity - raised * then.sensitivity) ** 2
+            + noise * (raised - gain) ** 2
+        )
         return now.mean + raised * (given_a - then.mean) + back * (now.mean - then.mean), keep, doubt
 
     def to_arrays(self) -> tuple[Arrays, Json]:
@@ -238,7 +246,7 @@ def load(arrays: Arrays, meta: Json) -> Model:
 
 def spread_ratio(xp: Ops, now: Real, then: Real) -> Real:
     """How a residual grows between two times, held in so that a quiet hour's noise is not blown up."""
-    return xp.minimum(now / then, 3.0)
+    return xp.minimum(now / then, 3)
 
 
 def _given(t: Floats, given_t: Floats | None, given_a: Floats | None) -> tuple[Floats, ...]:

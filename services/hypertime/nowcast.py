@@ -1,39 +1,49 @@
 """What one recent observation says about the near future, by how long ago it was made.
 
-For each octave of lag, a row's residual is regressed on three things:
+For each octave of lag, a row's held-out residual is regressed on three things:
 
 - the earlier residual, which gives `gain`;
 - the same, grown as the spread grows between the two times, which gives `scaled`;
-- the forecast's own change, which gives `back`. It takes back moves that the forecast makes and the data does not.
+- the forecast's own change, which gives `back`: it takes back moves that the data does not make.
 
-`keep` is the share of the variance left. `shared` is the share of the doubt about the level that both times have.
+`keep` is the share of the variance that is left. `shared` is the share of the doubt about the level that the
+two times have in common.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import nnls
 
-from services.arrays import Floats
+from services.arrays import Floats, Ints
 from services.hypertime.clock import DAY
 from services.hypertime.elementwise import MANY
+from services.hypertime.history import sample
 from services.hypertime.model import spread_ratio
 
 # Nothing is left of an observation after this long; what lasts longer is the level.
 MEMORY = 2 * DAY
 LONGEST_LAG = DAY / 2
-MAX_PAIRS = 4000
-MIN_PAIRS = 20
 OCTAVES = 17
+MIN_PAIRS, MAX_PAIRS = 20, 12_000
 
 NO_LAGS = np.zeros((0, 6))
 
 
-def fit_lags(t: Floats, a: Floats, mean: Floats, spread: Floats) -> Floats:
-    """Rows of log lag, gain, scaled, back, keep and shared, from observations in order and their forecasts."""
-    residual, gaps = a - mean, np.diff(t)
-    if len(t) <= MIN_PAIRS or not gaps.any() or not residual.any():
+def fit_lags(
+    t: Floats, a: Floats, weight: Floats, forecast: Callable[[Ints, Ints], tuple[Floats, Floats]]
+) -> Floats:
+    """Rows of log lag, gain, scaled, back, keep and shared.
+
+    Args:
+        t: (n,) times in order, of the values `a` with the weights `weight`.
+        forecast: The mean and spread at some rows, each fitted without the fold of another row.
+    """
+    later = sample(len(t), MAX_PAIRS)
+    gaps = t[later] - t[np.maximum(np.searchsorted(t, t[later]) - 1, 0)]
+    if len(t) <= MIN_PAIRS or not gaps.any() or not np.ptp(a):
         return NO_LAGS
-    residual, mean = residual / np.abs(residual).max(), mean / np.abs(residual).max()
-    later = np.unique(np.linspace(1, len(t) - 1, min(len(t) - 1, int(MAX_PAIRS * 4))).astype(int))
+    mean, spread = forecast(later, later)
     shortest = max(np.quantile(gaps[gaps > 0], 0.1), LONGEST_LAG / 2**OCTAVES)
     rows = []
     for lag in shortest * 2.0 ** np.arange(np.log2(LONGEST_LAG / shortest) + 0.5):
@@ -42,22 +52,26 @@ def fit_lags(t: Floats, a: Floats, mean: Floats, spread: Floats) -> Floats:
         now, then = later[paired], earlier[paired]
         if len(now) < MIN_PAIRS:
             continue
-        ratio = spread_ratio(MANY, spread[now], spread[then])
-        x = np.array([residual[then], residual[then] * ratio, mean[then] - mean[now]])
-        (gain, scaled, back), keep = _regress(x, residual[now], spread[now])
+        mean_then, spread_then = forecast(then, now)
+        residual, root = a[then] - mean_then, np.sqrt(weight[now]) / spread.max()
+        x = np.array(
+            [residual, residual * spread_ratio(MANY, spread[paired], spread_then), mean_then - mean[paired]]
+        )
+        y = a[now] - mean[paired]
+        gain, scaled, back = coefficients = _regress(x * root, y * root)
+        before, after = (weight[now] @ (miss / spread[paired]) ** 2 for miss in (y, y - coefficients @ x))
+        keep = np.clip(after / (before + 1e-300), 1e-4, 1) if before else 1.0
         rows.append((np.log(t[now] - t[then]).mean(), gain, scaled, -back, keep, np.exp(-lag / MEMORY)))
     return np.array([*rows, (np.log(MEMORY), 0, 0, 0, 1, 0)]) if rows else NO_LAGS
 
 
-def _regress(x: Floats, y: Floats, spread: Floats) -> tuple[Floats, float]:
-    """Non-negative coefficients, shrunk to nothing where chance explains them, and the variance left."""
-    gram, total = x @ x.T, y @ y + 1e-300
+def _regress(x: Floats, y: Floats) -> Floats:
+    """Coefficients from 0 to 1, shrunk to nothing where chance explains them."""
+    gram = x @ x.T
     root = np.linalg.cholesky(gram + np.diag(1e-6 * gram.diagonal() + 1e-12))
     coefficients = nnls(root.T, np.linalg.solve(root, x @ y))[0]
     left = np.sum((y - coefficients @ x) ** 2)
-    evidence = len(y) * (total - left) / (left + 1e-300)
-    coefficients *= max(1 - 3 / (evidence + 1e-300), 0) if evidence > 0 else 0
+    explained, by_chance = y @ y - left, len(x) * left / len(y)
+    coefficients *= 1 - by_chance / explained if explained > by_chance else 0
     coefficients[:2] /= max(coefficients[:2].sum(), 1)
-    coefficients[2] = min(coefficients[2], 1)
-    keep = np.sum(((y - coefficients @ x) / spread) ** 2) / (np.sum((y / spread) ** 2) + 1e-300)
-    return coefficients, float(np.clip(keep, 1e-4, 1))
+    return np.minimum(coefficients, 1)

@@ -1,5 +1,6 @@
 """Periods that stand out in a residual, and the sinusoids that go with them."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -31,8 +32,12 @@ class Spectrum:
         self.size = fft.next_fast_len(PADDING * (int(self.sample[-1]) + 1), real=True)
         self.frequency = fft.rfftfreq(self.size, step)
 
-    def strongest(self, residual: Floats, avoid: list[float], margin: float = MARGIN) -> float | None:
-        """The frequency of the highest peak that noise would not make, apart from those near `avoid`."""
+    def strongest(self, residual: Floats, avoid: list[float], sure: bool = True) -> float | None:
+        """The frequency of the highest peak that noise would not make, apart from those near `avoid`.
+
+        Args:
+            sure: Otherwise noise may well have made it, somewhere in the spectrum, but seldom at this place.
+        """
         rows, f = self.history.rows, self.frequency
         gridded = np.bincount(self.sample, rows * (residual - rows @ residual / rows.sum()))
         power = np.abs(fft.rfft(gridded.astype(np.float32) / (np.abs(gridded).max() or 1), self.size)) ** 2
@@ -40,22 +45,29 @@ class Spectrum:
         for known in avoid:
             allowed[slice(*np.searchsorted(f, [known - 0.7 / self.span, known + 0.7 / self.span]))] = False
         peaks = 1 + np.flatnonzero(allowed[1:-1] & (power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
-        if len(peaks) > 8:
-            peaks = peaks[np.argpartition(-power[peaks], 8)[:8]]
-        for peak in peaks[np.argsort(-power[peaks])]:
-            if self._excess(power, peak) > np.log(self.size / 2) + margin:
+        # The power of noise is exponential, so the highest of n peaks is about log(n) times its mean.
+        threshold = np.log(self.size / 2) + MARGIN if sure else 1.1 * np.log(self.size / 2)
+        for peak in sorted(
+            peaks[power[peaks] > threshold * self._noise(power)[peaks]], key=lambda p: -power[p]
+        )[:8]:
+            # A rhythm that swells and fades raises a hump of peaks. A true cycle stands alone.
+            beside = power[max(peak - 12 * PADDING, 1) : peak + 12 * PADDING]
+            if not sure or power[peak] > 10 * np.median(beside):
                 before, at, after = np.sqrt(power[peak - 1 : peak + 2], dtype=float)
                 return float(f[peak] + f[1] * (before - after) / (2 * (before - 2 * at + after)))
         return None
 
-    def _excess(self, power: Floats, peak: int) -> float:
-        """−log of the chance that the noise around a peak gives its power. Drift makes slow noise stronger."""
-        reach = int(min(max(0.7 * peak, 3 * PADDING), 400 * PADDING))
-        around = power[max(peak - reach, 1) : peak + reach]
-        noise = np.median(around) / np.log(2) + 1e-12 * power[peak]
-        # The noise's power is itself an estimate, which fattens the tail as in Fisher's F.
-        samples = len(around) / PADDING / 2
-        return float(samples * np.log1p(power[peak] / noise / samples))
+    def _noise(self, power: Floats) -> Floats:
+        """The mean power of noise at each frequency, from the medians of bands. Drift makes slow noise stronger."""
+        edges = [0]
+        while edges[-1] < len(power):
+            edges.append(edges[-1] + max(int(0.5 * edges[-1]), 20 * PADDING))
+        edges[-2:] = [len(power)] if len(edges) > 2 else [0, len(power)]
+        bands = [np.sort(power[low:high:2]) for low, high in pairwise(edges)]
+        # A median of few values may be too low, so it is raised by about its standard error.
+        noise = [band[len(band) // 2] / np.log(2) * (1 + 2 / np.sqrt(len(band))) for band in bands]
+        middles = np.convolve(edges, [0.5, 0.5], "valid")
+        return np.interp(np.arange(len(power)), middles, noise) + 1e-9 * power.max()
 
 
 def on_calendar(frequency: float, span: float, weekly: bool) -> bool:
@@ -87,7 +99,7 @@ def find_lines(spectrum: Spectrum, y: Floats) -> Floats:
     frequencies, residual = np.zeros(0), y
     while len(frequencies) < MAX_LINES:
         # Once there is one sure line, others are likely, and a false one among them costs little.
-        found = spectrum.strongest(residual, list(frequencies), 0 if len(frequencies) else MARGIN)
+        found = spectrum.strongest(residual, list(frequencies), sure=False)
         if found is None:
             break
         frequencies = np.append(frequencies, found)
