@@ -1,0 +1,112 @@
+"""The embedded store: one SQLite file, shared by the processes of one machine."""
+
+import fcntl
+import sqlite3
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from huey import Huey, SqliteHuey
+
+from models_store.backends import Address
+from models_store.errors import Full, Unavailable, Unusable
+
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS entries (space TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, UNIQUE (space, key))
+"""
+
+
+class SqliteBackend:
+    remote = False
+
+    def __init__(self, path: Path) -> None:
+        if path.name in ("", ":memory:"):
+            raise Unusable(
+                "The store needs a file that all its processes can open, as in sqlite:///robocast.db."
+            )
+        self.path = path.expanduser().resolve()
+        self._local = threading.local()
+
+    def check(self) -> None:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with self.turn(contended=True), self._database() as database:
+                mode = database.execute("PRAGMA journal_mode = WAL").fetchone()[0]
+                database.execute(SCHEMA)
+        except (OSError, Unavailable) as error:
+            raise Unusable(f"Cannot open the store at {self.path}. {error}") from error
+        if mode != "wal":
+            raise Unusable(f"The file system of {self.path} does not support SQLite's write-ahead log.")
+
+    def get(self, addresses: Sequence[Address]) -> list[bytes | None]:
+        with self._database() as database:
+            if len(addresses) > 1:
+                database.execute("BEGIN")
+            return [_value(database, address) for address in addresses]
+
+    def scan(self, space: str, start: str, limit: int) -> list[tuple[str, bytes]]:
+        with self._database() as database:
+            query = "SELECT key, value FROM entries WHERE space = ? AND key >= ? ORDER BY key LIMIT ?"
+            return database.execute(query, (space, start, limit)).fetchall()
+
+    @contextmanager
+    def turn(self, contended: bool) -> Iterator[None]:
+        # Always taken. Waiters wake at once, where SQLite's own lock has them sleep and poll. It also keeps
+        # a checkpoint (part of a commit) from racing another writer, which can corrupt SQLite before 3.51.3.
+        with Path(f"{self.path}.lock").open("ab", buffering=0) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def commit(
+        self,
+        expected: Mapping[Address, bytes | None],
+        drops: Collection[str],
+        writes: Mapping[Address, bytes | None],
+    ) -> bool:
+        with self._database() as database:
+            database.execute("BEGIN IMMEDIATE")
+            if any(_value(database, address) != value for address, value in expected.items()):
+                return False
+            database.executemany("DELETE FROM entries WHERE space = ?", [(space,) for space in drops])
+            database.executemany(
+                "DELETE FROM entries WHERE space = ? AND key = ?",
+                [address for address, value in writes.items() if value is None],
+            )
+            database.executemany(
+                "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT (space, key) DO UPDATE SET value = excluded.value",
+                [(*address, value) for address, value in writes.items() if value is not None],
+            )
+            database.commit()
+            return True
+
+    def huey(self, **options: object) -> Huey:
+        # huey's writers do not take our turn, so its file does without a write-ahead log.
+        return SqliteHuey(filename=f"{self.path}.queue", journal_mode="truncate", **options)
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        """This thread's connection. A transaction that is left open is rolled back."""
+        try:
+            if not hasattr(self._local, "database"):
+                database = sqlite3.connect(self.path, timeout=4, isolation_level=None)
+                # fullfsync is for macOS, whose plain fsync leaves data in the drive's cache.
+                database.executescript(
+                    "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864"
+                )
+                self._local.database = database
+            try:
+                yield self._local.database
+            finally:
+                self._local.database.rollback()
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+                raise Full(
+                    "The store's disk is full. Free some space, or delete old observations."
+                ) from error
+            raise Unavailable(f"The store failed: {error}.") from error
+
+
+def _value(database: sqlite3.Connection, address: Address) -> bytes | None:
+    row = database.execute("SELECT value FROM entries WHERE space = ? AND key = ?", address).fetchone()
+    return row[0] if row else None

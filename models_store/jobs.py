@@ -1,0 +1,188 @@
+"""Fits to be done. The record here is the truth; the queue only wakes a worker.
+
+    queued → running → done, failed or cancelled; back to queued if its worker dies
+
+A model has at most one job that has started and one that waits behind it.
+"""
+
+import secrets
+import time
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from models_store import expiry, models, versions
+from models_store.blobs import Blob
+from models_store.errors import Conflict, NotFound
+from models_store.models import ModelRecord
+from models_store.store import Reader, Store, Transaction
+
+Status = Literal["queued", "running", "done", "failed", "cancelled"]
+
+OPEN, ENDED = "jobs/open", "jobs/ended"
+MAX_DEATHS = 3
+# An automatic fit waits this many seconds for further uploads.
+DEBOUNCE = 1.0
+# After a fit, the next automatic one waits this many times as long: a model takes a fifth of a worker at most.
+REST = 4
+
+
+class Job(BaseModel):
+    """Attributes:
+    asked: A caller asked for it, so it goes before automatic fits and does not wait for `due`.
+    attempts: How often it has been started. A worker's hold on the job is the number of its attempt.
+    deaths: How many of the attempts ended with the death of the process.
+    beats: Raised by the worker as long as it lives.
+    """
+
+    kind: str
+    name: str
+    model_id: str
+    id: str = Field(default_factory=lambda: secrets.token_hex(12))
+    status: Status = "queued"
+    progress: float = 0
+    version: int | None = None
+    error: str | None = None
+    asked: bool = False
+    due: float = 0
+    started: float | None = None
+    attempts: int = 0
+    deaths: int = 0
+    beats: int = 0
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+
+def find(reader: Reader, job_id: str) -> Job | None:
+    value = reader.get(OPEN, job_id) or reader.get(ENDED, job_id)
+    return Job.model_validate_json(value) if value else None
+
+
+def get(reader: Reader, job_id: str) -> Job:
+    job = find(reader, job_id)
+    if job is None:
+        raise NotFound(f"There is no job {job_id!r}. Jobs are forgotten a week after they end.")
+    return job
+
+
+def open_jobs(store: Store) -> Iterator[Job]:
+    return (Job.model_validate_json(value) for _, value in store.scan(OPEN))
+
+
+def request(tx: Transaction, model: ModelRecord, asked: bool, job_id: str | None = None) -> str:
+    """Make sure that a fit is waiting, and return its id. The caller saves the model's record."""
+    if model.next_job is None:
+        due = max(time.time() + DEBOUNCE, model.rest_until)
+        job = Job(kind=model.kind, name=model.name, model_id=model.id, asked=asked, due=due)
+        job.id = model.next_job = model.last_job = job_id or job.id
+        _save(tx, job)
+    elif asked:
+        _save(tx, get(tx, model.next_job).model_copy(update={"asked": True}))
+    return model.next_job
+
+
+def start(tx: Transaction, job_id: str) -> Job | None:
+    """Take a job, unless it is taken, over, or behind another of its model."""
+    job = find(tx, job_id)
+    if job is None or job.status != "queued":
+        return None
+    model = models.get(tx, job.kind, job.name)
+    if model.current_job not in (None, job.id):
+        return None
+    if model.next_job == job.id:
+        model.current_job, model.next_job = job.id, None
+        models.save(tx, model)
+    job.status, job.progress, job.started = "running", 0, time.time()
+    job.attempts += 1
+    _save(tx, job)
+    return job
+
+
+def beat(tx: Transaction, mine: Job, progress: float) -> bool:
+    """Show that the worker lives. False tells it to stop: the job was cancelled or given to another."""
+    if job := _held(tx, mine):
+        job.beats += 1
+        job.progress = max(job.progress, progress)
+        _save(tx, job)
+    return job is not None
+
+
+def publish(tx: Transaction, mine: Job, artifact: Blob, report: dict[str, Any], revision: int) -> None:
+    """Add the fitted version, if the job is still this worker's. `finish` then marks it done."""
+    if job := _held(tx, mine):
+        model = models.get(tx, job.kind, job.name)
+        job.version = versions.add(tx, model, artifact, report)
+        model.fitted_revision = revision
+        models.save(tx, model)
+        _save(tx, job)
+
+
+def finish(tx: Transaction, mine: Job, error: str | None = None) -> None:
+    """End an attempt. Unless it published a version, the job fails with `error`, or without one runs again."""
+    job = _held(tx, mine)
+    if job is None:
+        return
+    if job.version is not None:
+        job.progress = 1
+        _end(tx, job, "done")
+    elif error is None:
+        job.status, job.progress = "queued", 0
+        _save(tx, job)
+    else:
+        job.error = error
+        _end(tx, job, "failed")
+
+
+def died(tx: Transaction, mine: Job) -> None:
+    """End an attempt whose process is gone."""
+    if job := _held(tx, mine):
+        job.deaths += 1
+        _save(tx, job)
+        reason = f"The fit's process died {job.deaths} times, most likely for lack of memory."
+        finish(tx, mine, reason if job.deaths >= MAX_DEATHS else None)
+
+
+def cancel(tx: Transaction, job_id: str) -> Job:
+    job = get(tx, job_id)
+    if job.status != "cancelled":
+        if job.ended or job.version is not None:
+            raise Conflict(f"The job has already {'failed' if job.error else 'made its version'}.")
+        _end(tx, job, "cancelled")
+    return job
+
+
+def abandon(tx: Transaction, model: ModelRecord) -> None:
+    """End the jobs of a model that is about to be deleted."""
+    for job_id in filter(None, (model.next_job, model.current_job)):
+        _end(tx, get(tx, job_id), "cancelled")
+
+
+def _held(tx: Transaction, mine: Job) -> Job | None:
+    job = find(tx, mine.id)
+    same = job and (job.status, job.model_id, job.attempts) == ("running", mine.model_id, mine.attempts)
+    return job if same else None
+
+
+def _save(tx: Transaction, job: Job) -> None:
+    tx.put(OPEN, job.id, job.model_dump_json().encode())
+
+
+def _end(tx: Transaction, job: Job, status: Status) -> None:
+    job.status = status
+    tx.delete(OPEN, job.id)
+    tx.put(ENDED, job.id, job.model_dump_json().encode())
+    # A robot that keeps posting causes an automatic fit every few seconds, and nobody looks those up.
+    expiry.expire(tx, ENDED, job.id, expiry.HOUR if status == "done" and not job.asked else 7 * expiry.DAY)
+
+    model = models.get(tx, job.kind, job.name)
+    if model.next_job == job.id:
+        model.next_job = None
+    else:
+        now = time.time()
+        model.current_job, model.rest_until = None, now + REST * (now - (job.started or now))
+        if model.next_job:
+            _save(tx, get(tx, model.next_job).model_copy(update={"due": model.rest_until}))
+    models.save(tx, model)

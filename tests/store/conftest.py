@@ -1,0 +1,10 @@
+import pytest
+
+from models_store.store import Store
+
+
+@pytest.fixture
+def store(store_url):
+    opened = Store(store_url)
+    opened.prepare()
+    return opened

@@ -1,0 +1,76 @@
+"""What both stores must do."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from models_store.errors import Unusable
+from models_store.store import FORMAT, Store
+
+
+def write(store, space, **values):
+    store.transact(lambda tx: [tx.put(space, key, value) for key, value in values.items()])
+
+
+def test_any_bytes_come_back_and_spaces_are_apart(store):
+    write(store, "a", key=bytes(range(256)), empty=b"")
+    assert store.backend.get([("a", "key"), ("b", "key"), ("a", "empty")]) == [bytes(range(256)), None, b""]
+
+
+def test_a_scan_is_ordered_across_pages_and_starts_at_its_key(store):
+    keys = ["a", "a-", "a.b", "a0", "aB", "ab", "b", "é"]
+    write(store, "s", **{key: key.encode() for key in reversed(keys)})
+    assert list(store.scan("s", page=3)) == [(key, key.encode()) for key in keys]
+    assert [key for key, _ in store.scan("s", "a0", page=1)] == keys[3:]
+
+
+def test_a_transaction_sees_its_own_writes_deletes_and_drops(store):
+    write(store, "s", a=b"1", b=b"2")
+    write(store, "t", a=b"1", b=b"2")
+
+    def change(tx):
+        tx.put("s", "lost", b"0")
+        tx.drop("s")
+        tx.put("s", "c", b"3")
+        tx.delete("t", "a")
+        return tx.get("s", "a"), tx.get("s", "c"), tx.get("t", "a"), tx.keys("s"), tx.keys("t")
+
+    assert store.transact(change) == (None, b"3", None, {"c"}, {"b"})
+    assert (list(store.scan("s")), list(store.scan("t"))) == ([("c", b"3")], [("b", b"2")])
+
+
+@pytest.mark.parametrize("expected", [{("s", "a"): b"other"}, {("s", "a"): None}, {("s", "absent"): b""}])
+def test_a_commit_whose_condition_fails_changes_nothing(store, expected):
+    write(store, "s", a=b"1")
+    with store.backend.turn(False):
+        assert not store.backend.commit(expected, ["s"], {("t", "b"): b"2"})
+    assert (list(store.scan("s")), list(store.scan("t"))) == ([("a", b"1")], [])
+
+
+def test_concurrent_changes_all_count_and_a_failing_one_harms_no_other(store, store_url):
+    stores = [store, Store(store_url), Store(store_url)]
+
+    def add(i):
+        def change(tx):
+            count = int(tx.get("s", "count") or 0) + 1
+            tx.put("s", "count", str(count).encode())
+            if i % 5 == 0:
+                raise KeyError(i)
+            return count
+
+        try:
+            return stores[i % 3].transact(change)
+        except KeyError as error:
+            return -error.args[0]
+
+    with ThreadPoolExecutor(24) as threads:
+        results = list(threads.map(add, range(300)))
+    assert results[::5] == [-i for i in range(0, 300, 5)]
+    assert sorted(count for count in results if count > 0) == list(range(1, 241))
+    assert store.get("s", "count") == b"240"
+
+
+def test_a_store_of_a_newer_format_is_refused(store):
+    write(store, "meta", format=str(FORMAT + 1).encode())
+    with pytest.raises(Unusable, match="Upgrade"):
+        store.prepare()
