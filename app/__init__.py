@@ -1,1 +1,3 @@
 """HTTP and process wiring."""
+
+VERSION = "0.1.0"

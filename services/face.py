@@ -46,7 +46,12 @@ Timezone = Annotated[str, Field(max_length=64), AfterValidator(_known_zone)]
 class KindSettings(BaseModel):
     """The settings that every kind has."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        json_schema_extra={"examples": [{"method": "default"}]},
+    )
 
     auto_fit: Annotated[bool, Change.AT_ONCE] = Field(
         True, description="Refit in the background after uploads."

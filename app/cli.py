@@ -1,0 +1,110 @@
+"""The `robocast` command."""
+
+import signal
+import socket
+import sys
+import time
+from typing import Annotated, NoReturn
+
+import typer
+from pydantic import ValidationError
+
+from app.logs import set_up_logging
+from app.settings import Settings
+from models_store import workers as fit_workers_alive
+from models_store.errors import Unavailable, Unusable
+from models_store.store import Store
+
+cli = typer.Typer(
+    help="Robocast learns from what robots observe. Each option is also an environment variable ROBOCAST_<NAME>.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+StoreUrl = Annotated[
+    str | None,
+    typer.Option(help="sqlite:///PATH, redis://… or rediss://…", show_default="in your data folder"),
+]
+FitWorkers = Annotated[int | None, typer.Option(help="Fits that may run at once.", show_default="2")]
+
+
+@cli.command()
+def serve(
+    store: StoreUrl = None,
+    host: Annotated[
+        str | None, typer.Option(help="Any but loopback needs a key.", show_default="127.0.0.1")
+    ] = None,
+    port: Annotated[int | None, typer.Option(show_default="8000")] = None,
+    workers: Annotated[int | None, typer.Option(help="API processes.", show_default="1")] = None,
+    fit_workers: FitWorkers = None,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Add a fitted example of each kind, named demo.")
+    ] = False,
+) -> None:
+    """Run the API and fit workers. With --fit-workers 0, fits are left to `robocast worker`."""
+    from app.serve import serve
+    from app.web.access import is_loopback
+
+    settings = _settings(
+        store=store, host=host, port=port, workers=workers, fit_workers=fit_workers, demo=demo or None
+    )
+    if not settings.keys and not is_loopback(settings.host):
+        _fail(f"Listening on {settings.host} would let anyone in. Set ROBOCAST_API_KEY, or leave out --host.")
+    _open(settings)
+    # uvicorn raises the signal again once it has stopped. Unhandled, that would skip our own shutdown.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    serve(settings)
+
+
+@cli.command()
+def worker(
+    store: StoreUrl = None,
+    fit_workers: FitWorkers = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only check that a worker on this host is alive.")
+    ] = False,
+) -> None:
+    """Run fit workers only."""
+    settings = _settings(store=store, fit_workers=fit_workers)
+    opened = _open(settings)
+    if check:
+        if all(found.host != socket.gethostname() for found in fit_workers_alive.alive(opened, time.time())):
+            _fail("No fit worker on this host has reported lately.")
+    elif not settings.fit_workers:
+        _fail("A worker needs --fit-workers 1 or more.")
+    else:
+        from app.worker import work
+
+        work(settings)
+
+
+def _settings(**options: object) -> Settings:
+    set_up_logging()
+    try:
+        return Settings.from_options(**options)
+    except ValidationError as error:
+        faults = [
+            "".join(f"ROBOCAST_{str(name).upper()}: " for name in fault["loc"])
+            + fault["msg"].removeprefix("Value error, ")
+            for fault in error.errors()
+        ]
+        _fail("\n".join(faults))
+
+
+def _open(settings: Settings) -> Store:
+    try:
+        store = Store(settings.store)
+        store.prepare()
+    except (Unusable, Unavailable) as error:
+        _fail(str(error))
+    return store
+
+
+def _fail(message: str) -> NoReturn:
+    typer.echo(f"robocast: {message}", err=True)
+    raise typer.Exit(1)
+
+
+if __name__ == "__main__":
+    cli()

@@ -1,0 +1,1 @@
+"""Fit workers: a huey consumer whose threads each hand a job to a child process, and its sweeps."""

@@ -1,0 +1,63 @@
+"""The process in which fits run, one after another. Killing it is how a fit is cancelled.
+
+Each line of its input is a job. It answers with lines of JSON: any number of `{"progress": …}`, then
+`{"error": …}`. With a null error the job has published its version, or should run again.
+"""
+
+import os
+import queue
+import sys
+
+import orjson
+
+from app.kinds import KINDS
+from app.lifecycle import fits
+from app.logs import logger, set_up_logging
+from app.processes import listen_to_parent
+from app.settings import Settings
+from models_store.errors import Full, NotFound, Unavailable
+from models_store.jobs import Job
+from models_store.store import Store
+from services.errors import InvalidInput, TooLarge
+from services.face import Progress
+
+
+def attempt(store: Store, job: Job, progress: Progress) -> str | None:
+    """Returns the reason why the job has failed for good, if it has."""
+    try:
+        fits.run(store, KINDS[job.kind], job, progress)
+    except (InvalidInput, TooLarge, NotFound, Full) as error:
+        return str(error)
+    except Unavailable as error:
+        logger.warning("The fit of %s/%s will run again. %s", job.kind, job.name, error)
+    except MemoryError:
+        return "The fit ran out of memory."
+    except Exception as error:
+        logger.exception("The fit of %s/%s failed.", job.kind, job.name)
+        return (
+            f"The fit failed unexpectedly with {type(error).__name__}. The fit worker's log has the details."
+        )
+    return None
+
+
+def main() -> None:
+    set_up_logging()
+    # Queries come first.
+    os.nice(10)
+    # Whatever a library prints goes to the log, not into the replies.
+    replies = os.dup(sys.stdout.fileno())
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    def reply(**fields: object) -> None:
+        os.write(replies, orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE))
+
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    listen_to_parent(requests.put, lambda: os._exit(0))
+    store = Store(Settings().store)
+    while True:
+        job = Job.model_validate_json(requests.get())
+        reply(error=attempt(store, job, lambda share: reply(progress=float(share))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""Seeing one job through: take it, watch its child process, and record how it ended."""
+
+import os
+import select
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import orjson
+
+from app.logs import logger
+from app.model_cache import FRESH
+from app.processes import spawn
+from models_store import jobs, models
+from models_store.errors import Unavailable
+from models_store.jobs import Job
+from models_store.queue import FitQueue
+from models_store.store import Store, Transaction
+
+# Seconds between heartbeats. Each stores the progress and finds out about a cancellation.
+BEAT = 0.5
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+Child = subprocess.Popen[bytes]
+
+
+class Runner:
+    """`run` is called from as many threads as there are slots."""
+
+    def __init__(self, store: Store, queue: FitQueue, slots: int) -> None:
+        self._store, self._queue = store, queue
+        threads = min(max((os.cpu_count() or 1) // slots, 1), 4)
+        self._environment = dict.fromkeys(THREAD_VARIABLES, str(threads))
+        # The child used last is used next, so a second one exists only once two fits have overlapped.
+        self._idle: list[Child] = [self._spawn()]
+        self._running: dict[str, Job] = {}
+
+    def run(self, job_id: str) -> None:
+        try:
+            job = self._store.transact(lambda tx: jobs.start(tx, job_id))
+        except Unavailable as error:
+            logger.warning("Could not start job %s. %s", job_id, error)
+            return
+        if job is None:
+            return
+        self._running[job.id] = job
+        child = self._take_child()
+        try:
+            outcome = self._watch(job, child)
+        except (EOFError, BrokenPipeError):
+            logger.warning("The process fitting %s/%s died.", job.kind, job.name)
+            _end(child)
+            self._record(job, partial(jobs.died, mine=job))
+            return
+        finally:
+            self._running.pop(job.id, None)
+        if outcome is None:
+            _end(child)
+        else:
+            self._idle.append(child)
+            # A job reads `done` only once every API worker would answer from its version.
+            threading.Timer(
+                FRESH, self._record, (job, partial(jobs.finish, mine=job, error=outcome["error"]))
+            ).start()
+
+    def hand_back(self) -> None:
+        """On shutdown, let other workers have the jobs that are still running here."""
+        for job in list(self._running.values()):
+            self._record(job, partial(jobs.finish, mine=job))
+
+    def _watch(self, job: Job, child: Child) -> dict[str, str | None] | None:
+        """Returns the child's last message, or None once the job is no longer ours."""
+        assert child.stdin is not None
+        assert child.stdout is not None
+        child.stdin.write(job.model_dump_json().encode() + b"\n")
+        progress, next_beat = 0.0, time.monotonic() + BEAT
+        while True:
+            if select.select([child.stdout], [], [], max(next_beat - time.monotonic(), 0))[0]:
+                line = child.stdout.readline()
+                if not line:
+                    raise EOFError
+                message = orjson.loads(line)
+                if "error" in message:
+                    return message
+                progress = min(message["progress"] or 0, 0.99)
+            if time.monotonic() >= next_beat:
+                with suppress(Unavailable):
+                    if not self._store.transact(partial(jobs.beat, mine=job, progress=progress)):
+                        return None
+                next_beat = time.monotonic() + BEAT
+
+    def _record(self, job: Job, change: Callable[[Transaction], None]) -> None:
+        """If the store is away, the job falls silent and a sweep takes it up."""
+        with suppress(Unavailable):
+            self._store.transact(change)
+            model = models.find(self._store, job.kind, job.name)
+            waiting = model and (model.current_job or model.next_job)
+            if waiting and (following := jobs.find(self._store, waiting)) and following.asked:
+                self._queue.send(following.id, urgent=True)
+
+    def _take_child(self) -> Child:
+        with suppress(IndexError):
+            while (child := self._idle.pop()).poll() is not None:
+                _end(child)
+            return child
+        return self._spawn()
+
+    def _spawn(self) -> Child:
+        return spawn("app.fitting.child", self._environment, replies=True)
+
+
+def _end(child: Child) -> None:
+    with child:
+        child.kill()

@@ -1,0 +1,128 @@
+"""Creating, configuring, describing and deleting a model."""
+
+from app.kind import AnyKind, Logs
+from models_store import jobs, logs, models, receipts, versions
+from models_store.errors import Conflict, Outdated
+from models_store.models import OBSERVATIONS, ModelRecord
+from models_store.store import Store, Transaction, again_if_outdated
+from services.errors import InvalidInput
+from services.face import Change, Json, KindSettings
+
+
+def new(kind: AnyKind, name: str, settings: KindSettings) -> ModelRecord:
+    return ModelRecord(kind=kind.name, name=name, settings=settings.model_dump(mode="json"))
+
+
+def save_changed(tx: Transaction, model: ModelRecord) -> None:
+    """Save a record whose rows or settings now differ from what was fitted."""
+    model.revision += 1
+    if model.settings["auto_fit"] and model.log().rows:
+        jobs.request(tx, model, asked=False)
+    models.save(tx, model)
+
+
+def configure(store: Store, kind: AnyKind, name: str, changes: Json) -> bool:
+    """Create the model or change its settings. Returns whether it was created."""
+    # Rows that arrive while the stored ones are checked against the new settings are checked next time round.
+    checked: ModelRecord | None = None
+
+    def attempt() -> bool:
+        nonlocal checked
+        basis = models.find(store, kind.name, name)
+        settings = kind.settings.model_validate((basis.settings if basis else {}) | changes)
+        values = settings.model_dump(mode="json")
+        changed = [field for field in values if basis and values[field] != basis.settings.get(field)]
+        refit = any(settings.change(field) is not Change.AT_ONCE for field in changed)
+        if basis and refit and kind.check:
+            resumed = checked and _position(checked)[:-1] == _position(basis)[:-1]
+            _check_stored(store, kind, basis, settings, after=checked.batches if checked and resumed else 0)
+            checked = basis
+
+        def commit(tx: Transaction) -> bool:
+            model = models.find(tx, kind.name, name)
+            if model is None and basis is None:
+                models.save(tx, new(kind, name, settings))
+                return True
+            if model is None or basis is None or model.settings != basis.settings:
+                raise Outdated
+            if refit and kind.check and _position(model) != _position(basis):
+                raise Outdated
+            _refuse_new_meaning(model, settings, changed)
+            model.settings = values
+            if refit and (model.log().rows or model.artifacts):
+                save_changed(tx, model)
+            elif changed:
+                if settings.auto_fit and model.stale and model.log().rows:
+                    jobs.request(tx, model, asked=False)
+                models.save(tx, model)
+            return False
+
+        return store.transact(commit)
+
+    return again_if_outdated(attempt)
+
+
+def summary(model: ModelRecord, kind: AnyKind) -> Json:
+    version = model.version or (0 if kind.unfitted else None)
+    return {"name": model.name, "observations": model.log().rows, "version": version, "stale": model.stale}
+
+
+def describe(store: Store, kind: AnyKind, name: str) -> Json:
+    def attempt() -> Json:
+        model = models.get(store, kind.name, name)
+        job_id = model.current_job or model.last_job
+        return summary(model, kind) | {
+            "settings": model.settings,
+            "pinned": model.pinned is not None,
+            "job": jobs.find(store, job_id) if job_id else None,
+            "report": versions.get(store, model, model.version).report if model.version else None,
+        }
+
+    return again_if_outdated(attempt)
+
+
+def read_inputs(store: Store, kind: AnyKind, name: str) -> tuple[ModelRecord, Logs]:
+    """The record, and the rows that a fit reads as of that record. A log without rows has no columns."""
+
+    def attempt() -> tuple[ModelRecord, Logs]:
+        model = models.get(store, kind.name, name)
+        return model, {log: logs.read(store, model, log) for log in kind.inputs}
+
+    return again_if_outdated(attempt)
+
+
+def delete(store: Store, kind: AnyKind, name: str) -> None:
+    def commit(tx: Transaction) -> None:
+        model = models.get(tx, kind.name, name)
+        jobs.abandon(tx, model)
+        for log in list(model.logs):
+            logs.clear(tx, model, log)
+        for number in list(model.artifacts):
+            versions.remove(tx, model, number)
+        for space in (receipts.SPACE, *kind.spaces):
+            tx.drop(model.space(space))
+        tx.delete(*models.address(kind.name, name))
+
+    store.transact(commit)
+
+
+def _position(model: ModelRecord) -> tuple[object, ...]:
+    """Equal for two records if they have the same settings and rows. Only the last item grows with appends."""
+    return model.id, model.settings, model.log().rewrites, model.log().rows
+
+
+def _check_stored(
+    store: Store, kind: AnyKind, model: ModelRecord, settings: KindSettings, after: int
+) -> None:
+    observations = logs.read(store, model, OBSERVATIONS, after)
+    try:
+        if observations and kind.check:
+            kind.check(observations, settings)
+    except InvalidInput as error:
+        raise Conflict(f"The stored observations contradict these settings. {error}") from error
+
+
+def _refuse_new_meaning(model: ModelRecord, settings: KindSettings, changed: list[str]) -> None:
+    for field in changed:
+        if settings.change(field) is Change.MEANING and (model.log().rows or model.artifacts):
+            raise Conflict(f"Changing `{field}` would change what this model's data means. Use a new model.")

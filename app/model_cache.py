@@ -1,0 +1,178 @@
+"""The fitted models held in this process, kept in step with the store."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+from cachetools import LRUCache
+
+from app.kind import Active, AnyKind, Kind, M, S
+from models_store import artifact, blobs, models
+from models_store.errors import Conflict, Damaged, NotFound, Outdated, Unavailable
+from models_store.models import ModelRecord
+from models_store.store import Store
+from services.errors import InvalidInput
+
+# A model answers for this many seconds after the store was asked about it. So a change is reported as
+# made only this long after its commit: by then every worker will see it.
+FRESH = 0.1
+# How long a query waits for a remote store before it is answered from the cache.
+PATIENCE = 0.4
+# What a model takes in memory beyond its arrays.
+OVERHEAD = 8192
+
+Key = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class _Entry:
+    active: Active[Any, Any]
+    settings: dict[str, Any]
+    size: int
+    checked: float
+
+
+@dataclass(eq=False)
+class _Check:
+    """One look at the store, shared by all the requests that need it."""
+
+    started: float
+    answered: bool = False
+    results: "asyncio.Future[dict[str, _Entry | Exception]]" = field(init=False)
+
+
+class ModelCache:
+    """Used from the event loop only."""
+
+    def __init__(self, store: Store, max_bytes: int) -> None:
+        self._store = store
+        self._entries: LRUCache[Key, _Entry] = LRUCache(max_bytes, lambda entry: min(entry.size, max_bytes))
+        self._checks: dict[Key, _Check] = {}
+        # Threads of its own, so that uploads cannot keep queries waiting.
+        self._threads = ThreadPoolExecutor(16, "cache")
+
+    @property
+    def holds_any(self) -> bool:
+        return bool(self._entries)
+
+    async def active(self, kind: Kind[S, M], name: str) -> Active[S, M]:
+        entry = self._entries.get((kind.name, name))
+        if entry and time.monotonic() - entry.checked < FRESH:
+            return entry.active
+        found = (await self.many(kind, [name]))[name]
+        if isinstance(found, Exception):
+            raise found
+        return found
+
+    async def many(self, kind: Kind[S, M], names: Sequence[str]) -> dict[str, Active[S, M] | Exception]:
+        """For each name its model, or the reason why there is none."""
+        asked = time.monotonic()
+        found: dict[str, Active[S, M] | Exception] = {}
+        while waiting := {name: self._entries.get((kind.name, name)) for name in names if name not in found}:
+            fresh = {
+                name: entry.active
+                for name, entry in waiting.items()
+                if entry and asked - entry.checked < FRESH
+            }
+            found |= fresh
+            due = {name: entry for name, entry in waiting.items() if name not in fresh}
+            self._start(
+                kind, {name: entry for name, entry in due.items() if (kind.name, name) not in self._checks}
+            )
+            for name, check in [(name, self._checks[kind.name, name]) for name in due]:
+                if (outcome := await self._outcome(check, name, due[name], asked)) is not None:
+                    found[name] = outcome
+        return found
+
+    async def _outcome(
+        self, check: _Check, name: str, held: _Entry | None, asked: float
+    ) -> Active[Any, Any] | Exception | None:
+        """None if the check began too long before the request to speak for it."""
+        if held and self._store.backend.remote and not check.answered and not check.results.done():
+            await asyncio.wait([check.results], timeout=max(check.started + PATIENCE - time.monotonic(), 0))
+            if not check.answered:
+                return held.active
+        result = (await asyncio.shield(check.results))[name]
+        if isinstance(result, Unavailable):
+            return held.active if held and not check.answered else result
+        if asked - check.started >= FRESH:
+            return None
+        return result.active if isinstance(result, _Entry) else result
+
+    def _start(self, kind: AnyKind, held: dict[str, _Entry | None]) -> None:
+        if not held:
+            return
+        check = _Check(time.monotonic())
+        self._checks.update({(kind.name, name): check for name in held})
+
+        async def run() -> dict[str, _Entry | Exception]:
+            try:
+                results = await asyncio.get_running_loop().run_in_executor(
+                    self._threads, self._look, kind, held, check
+                )
+            finally:
+                for name in held:
+                    del self._checks[kind.name, name]
+            for name, result in results.items():
+                if isinstance(result, _Entry):
+                    self._entries[kind.name, name] = result
+                elif check.answered:
+                    self._entries.pop((kind.name, name), None)
+            return results
+
+        check.results = asyncio.ensure_future(run())
+
+    def _look(
+        self, kind: AnyKind, held: dict[str, _Entry | None], check: _Check
+    ) -> dict[str, _Entry | Exception]:
+        try:
+            records = models.find_many(self._store, kind.name, list(held))
+        except Unavailable as error:
+            return dict.fromkeys(held, error)
+        check.answered = True
+        results: dict[str, _Entry | Exception] = {}
+        for (name, entry), record in zip(held.items(), records, strict=True):
+            try:
+                results[name] = self._entry(kind, name, entry, check.started, record)
+            except Outdated:
+                results[name] = Unavailable("The version was removed while it was being loaded. Ask again.")
+            except (NotFound, Conflict, Unavailable, Damaged, InvalidInput) as error:
+                results[name] = error
+        return results
+
+    def _entry(
+        self, kind: AnyKind, name: str, held: _Entry | None, now: float, record: ModelRecord | None
+    ) -> _Entry:
+        if record is None:
+            raise models.missing(kind.name, name)
+        version = record.version or 0
+        same = held if held and (held.active.id, held.active.version) == (record.id, version) else None
+        if same and same.settings == record.settings:
+            return _Entry(same.active, same.settings, same.size, now)
+
+        settings, size = kind.settings.model_validate(record.settings), OVERHEAD
+        if version:
+            blob = record.artifacts[version]
+            model = same.active.model if same else kind.open(artifact.decode(blobs.read(self._store, blob)))
+            size += blob.size
+        elif kind.unfitted:
+            model = kind.unfitted(settings)
+        else:
+            raise not_fitted(record)
+        return _Entry(Active(record.id, version, settings, model), record.settings, size, now)
+
+
+def not_fitted(model: ModelRecord) -> Conflict:
+    path = f"/v1/{model.kind}/{model.name}"
+    if job := model.current_job or model.next_job:
+        advice = f"Its first fit is under way: see GET /v1/jobs/{job}."
+    elif model.last_job:
+        advice = f"Its last fit did not succeed: GET {path} gives the reason."
+    else:
+        advice = (
+            f"POST {path}/fit fits it." if model.log().rows else f"POST {path}/observations gives it data."
+        )
+    return Conflict(f"The model {model.name!r} is not fitted yet. {advice}")

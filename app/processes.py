@@ -1,0 +1,36 @@
+"""Child processes that never outlive their parent."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
+
+
+def spawn(
+    module: str, environment: Mapping[str, str] | None = None, replies: bool = False
+) -> subprocess.Popen[bytes]:
+    """Run one of our modules. Its standard input is a pipe, which closes when this process ends in any way."""
+    return subprocess.Popen(
+        # -P: a folder named `app` or `services` in the user's working directory must not stand in for ours.
+        [sys.executable, "-P", "-m", module],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE if replies else None,
+        bufsize=0,
+        env={**(environment or {}), **os.environ},
+        # Ctrl-C then reaches only the parent, which stops its children in order.
+        start_new_session=True,
+    )
+
+
+def listen_to_parent(on_line: Callable[[bytes], object], on_end: Callable[[], object]) -> None:
+    """In a spawned child: handle each line that the parent sends, and then its end."""
+
+    def listen() -> None:
+        # Unbuffered, because a thread that holds the lock of `sys.stdin` would block the interpreter's exit.
+        with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as lines:
+            for line in lines:
+                on_line(line)
+        on_end()
+
+    threading.Thread(target=listen, daemon=True).start()

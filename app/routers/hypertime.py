@@ -1,0 +1,89 @@
+"""Queries of the hypertime kind."""
+
+import time
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+from fastapi import Query
+from services.hypertime.settings import Settings
+from starlette.responses import Response
+
+from app.formats.columns import TIME, ReadOptions, Rows
+from app.formats.tables import parse_times
+from app.kinds.hypertime import KIND, VALUE
+from app.schemas.hypertime import Distribution, Prediction, PredictOptions, PredictQuery
+from app.schemas.models import ModelName, TableParams
+from app.web.access import Role
+from app.web.call import Call
+from app.web.queries import TABLE, answer_rows
+from app.web.routing import Body, Router
+from services.arrays import Floats
+from services.errors import TooLarge
+from services.face import Json
+
+router = Router("/v1/hypertime/{name}", KIND.name)
+
+WHEN = "Unix time or ISO 8601; by default now. Without an offset it is read in the model's `timezone`."
+QUERY_COLUMNS = (TIME, replace(VALUE, required=False))
+# Quantiles in one reply, as a multiple of the limit on rows.
+QUANTILES_PER_ROW = 20
+
+
+@router.route("GET", "/predict", Role.READ, reply=Prediction)
+async def predict(
+    call: Call,
+    name: ModelName,
+    t: Annotated[list[str] | None, Query(description=WHEN, examples=[["2024-04-02T10:00:00Z"]])] = None,
+) -> Json:
+    """Predict the value at some times.
+
+    `t` may repeat. For binary values, `mean` is the probability of 1.
+    """
+    active = await call.runtime.models.active(KIND, name)
+    times = _times(call, active.settings, t)
+    return {"version": active.version, "t": times, **active.model.predict(times)}
+
+
+@router.route("POST", "/predict", Role.READ, body=Body(PredictQuery, TABLE), reply=Prediction)
+async def predict_rows(call: Call, name: ModelName, params: Annotated[TableParams, Query()]) -> Response:
+    """Predict at many times, with quantiles, or judge values.
+
+    `quantiles` adds an interval or any other levels. `a` adds how likely each value is, and how unusual.
+    Rows are independent of each other.
+    """
+    active = await call.runtime.models.active(KIND, name)
+
+    def answer(rows: Rows) -> Json:
+        t = rows.columns["t"]
+        levels = PredictOptions.model_validate(rows.extras).quantiles if rows.extras else None
+        if levels and len(levels) * len(t) > (most := QUANTILES_PER_ROW * call.runtime.limits.max_query_rows):
+            raise TooLarge(f"Rows times levels is over the limit of {most:,}. Ask in parts.")
+        found = active.model.predict(t, levels=levels and np.array(levels), a=rows.columns.get("a"))
+        return {"version": active.version, "t": t, **found}
+
+    return await answer_rows(call, QUERY_COLUMNS, params, active.settings, answer, extras=("quantiles",))
+
+
+@router.route("GET", "/distribution", Role.READ, reply=Distribution)
+async def distribution(
+    call: Call,
+    name: ModelName,
+    t: Annotated[str | None, Query(description=WHEN, examples=["2024-04-02T10:00:00Z"])] = None,
+) -> Json:
+    """The whole of p(a|t) at one time.
+
+    It comes on a grid of values: 0 and 1, whole numbers for counts, or else evenly spaced.
+    """
+    active = await call.runtime.models.active(KIND, name)
+    when = float(_times(call, active.settings, None if t is None else [t])[0])
+    a, p = active.model.distribution(when)
+    return {"version": active.version, "t": when, "a": a, "p": p}
+
+
+def _times(call: Call, settings: Settings, given: list[str] | None) -> Floats:
+    if given is None:
+        return np.array([time.time()])
+    if len(given) > call.runtime.limits.max_query_rows:
+        raise TooLarge(f"The query has more than {call.runtime.limits.max_query_rows:,} times.")
+    return parse_times(given, "t", ReadOptions(call.runtime.limits, timezone=settings.timezone))

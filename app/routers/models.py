@@ -1,0 +1,102 @@
+"""A kind's models: listing, settings, fits, pictures and removal."""
+
+import asyncio
+from itertools import islice
+from typing import Annotated
+
+from fastapi import Query
+from starlette.responses import Response
+
+from app import plots
+from app.kind import AnyKind
+from app.lifecycle import fits, records
+from app.model_cache import FRESH
+from app.routers.jobs import check_wait, job_reply, start_and_follow
+from app.schemas.models import ChangedName, JobReply, ModelList, ModelName, ModelReply, SettingsChange, Wait
+from app.web.access import Role
+from app.web.call import Call
+from app.web.replies import Reply
+from app.web.routing import Body, Router
+from models_store import models
+from services.face import Json
+
+
+def router_for(kind: AnyKind) -> Router:
+    router = Router(f"/v1/{kind.name}", kind.name)
+
+    @router.route("GET", "", Role.READ, reply=ModelList)
+    async def list_models(
+        call: Call,
+        after: Annotated[str, Query(max_length=64, description="The `next` of the page before.")] = "",
+        limit: Annotated[int, Query(ge=1, le=5000, description="Models on a page.")] = 100,
+    ) -> Json:
+        """List the models.
+
+        They come in the order of their names, a page at a time.
+        """
+        found = await call.runtime.io(
+            lambda: list(islice(models.after(call.runtime.store, kind.name, after), limit + 1))
+        )
+        page = [records.summary(model, kind) for model in found[:limit]]
+        return {"models": page, "next": page[-1]["name"] if len(found) > limit else None}
+
+    @router.route("GET", "/{name}", Role.READ, reply=ModelReply)
+    async def get_model(call: Call, name: ModelName) -> Json:
+        """Describe a model.
+
+        Gives its settings, how many rows it holds, its latest fit and what that fit found.
+        """
+        found = await call.runtime.io(records.describe, call.runtime.store, kind, name)
+        return found | {"job": found["job"] and job_reply(found["job"])}
+
+    @router.route(
+        "PUT", "/{name}", Role.ADMIN, body=Body(kind.settings), reply=ModelReply, also={201: "Created."}
+    )
+    async def configure(call: Call, name: ChangedName) -> Response:
+        """Create a model, or change its settings.
+
+        Settings that are left out keep their values. A change that the stored observations contradict, or
+        that would change their meaning, is a 409. This call is optional: a first upload creates the model.
+        """
+        changes = (await call.parsed(SettingsChange)).root
+        created = await call.runtime.io(records.configure, call.runtime.store, kind, name, changes)
+        if not created:
+            await asyncio.sleep(FRESH)
+        return Reply(await get_model(call, name), 201 if created else 200)
+
+    @router.route("POST", "/{name}/fit", Role.WRITE, reply=JobReply, also={202: "The job has not ended yet."})
+    async def fit(call: Call, name: ModelName, wait: Wait = 0) -> Response:
+        """Fit on all that is stored.
+
+        The fit runs in the background, and the old version answers until it is done. The reply is the job:
+        200 once it has ended, 202 while it has not.
+        """
+        check_wait(call.runtime, wait)
+        job_id = await call.runtime.io(fits.request, call.runtime.store, kind, name)
+        job = await start_and_follow(call.runtime, job_id, wait)
+        return Reply(job, 202 if job.status in ("queued", "running") else 200)
+
+    @router.route("GET", "/{name}/plot.png", Role.READ, reply=("image/png",))
+    async def plot(call: Call, name: ModelName) -> Response:
+        """A picture of the model against its data.
+
+        It shows the version that answers queries.
+        """
+        active = await call.runtime.models.active(kind, name)
+        _, logs = await call.runtime.io(records.read_inputs, call.runtime.store, kind, name)
+        picture = await call.runtime.compute(
+            lambda: plots.render(lambda figure: kind.draw(figure, active, logs))
+        )
+        return Response(picture, media_type="image/png", headers={"Robocast-Version": str(active.version)})
+
+    @router.route("DELETE", "/{name}", Role.ADMIN, status=204)
+    async def delete(call: Call, name: ChangedName) -> Response:
+        """Remove a model and all its data.
+
+        Its fits are cancelled. This cannot be undone.
+        """
+        await call.runtime.io(records.delete, call.runtime.store, kind, name)
+        await asyncio.sleep(FRESH)
+        return Response(status_code=204)
+
+    return router

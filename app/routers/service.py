@@ -1,0 +1,62 @@
+"""Health and limits."""
+
+import time
+
+from starlette.responses import RedirectResponse, Response
+
+from app.limits import Limits
+from app.schemas.service import Health, Readiness
+from app.web.access import Role
+from app.web.call import Call
+from app.web.routing import Router
+from models_store import workers
+from models_store.errors import Unavailable
+from services.face import Json
+
+router = Router("", "service")
+
+
+@router.route("GET", "/", Role.ANYONE, reply=(), status=307)
+async def home(call: Call) -> Response:
+    """The start page.
+
+    Leads to this documentation.
+    """
+    return RedirectResponse("docs")
+
+
+@router.route("GET", "/healthz", Role.ANYONE, reply=Health)
+async def health(call: Call) -> Json:
+    """Whether the process is alive.
+
+    It does not touch the store.
+    """
+    return {"status": "ok"}
+
+
+@router.route("GET", "/readyz", Role.ANYONE, reply=Readiness)
+async def readiness(call: Call) -> Json:
+    """Whether this worker can answer queries.
+
+    While the store is away, a worker that holds models still answers from them, and reports `degraded`.
+    One that holds none replies 503.
+    """
+    try:
+        slots = sum(
+            worker.slots for worker in await call.runtime.io(workers.alive, call.runtime.store, time.time())
+        )
+    except Unavailable:
+        if not call.runtime.models.holds_any:
+            # The store's own error may name its address, and this route needs no key.
+            raise Unavailable("The store is unavailable, and this worker holds no models.") from None
+        return {"status": "degraded", "store": "unavailable", "fit_workers": None}
+    return {"status": "ready" if slots else "degraded", "store": "ok", "fit_workers": slots}
+
+
+@router.route("GET", "/v1/limits", Role.READ, reply=Limits)
+async def limits(call: Call) -> Limits:
+    """The limits in force.
+
+    Each is set by the environment variable `ROBOCAST_<NAME>`. Input past one gets a 413 or a 422.
+    """
+    return call.runtime.limits

@@ -1,0 +1,72 @@
+"""A kind's fitted versions: rolling back, exporting and importing."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Query
+from starlette.responses import Response
+
+from app.kind import AnyKind
+from app.lifecycle import history
+from app.model_cache import FRESH
+from app.schemas.models import Activation, ActiveVersion, ChangedName, ModelName, VersionList
+from app.web.access import Role
+from app.web.call import Call
+from app.web.replies import download
+from app.web.routing import Body, Router
+from services.face import Json
+
+BINARY = "application/octet-stream"
+
+
+def router_for(kind: AnyKind) -> Router:
+    router = Router(f"/v1/{kind.name}/{{name}}", kind.name)
+
+    @router.route("GET", "/versions", Role.READ, reply=VersionList)
+    async def list_versions(call: Call, name: ModelName) -> Json:
+        """List the versions.
+
+        The newest ten are kept, and the pinned one.
+        """
+        return await call.runtime.io(history.list_versions, call.runtime.store, kind, name)
+
+    @router.route("PUT", "/active", Role.ADMIN, body=Body(Activation), reply=ActiveVersion)
+    async def activate(call: Call, name: ModelName) -> Json:
+        """Roll back to a version and pin it, or follow the newest again.
+
+        Once this returns, every worker answers from that version.
+        """
+        wanted = await call.parsed(Activation)
+        active = await call.runtime.io(history.pin, call.runtime.store, kind, name, wanted.version)
+        await asyncio.sleep(FRESH)
+        return active
+
+    @router.route("GET", "/artifact", Role.READ, reply=(BINARY,))
+    async def export_artifact(
+        call: Call,
+        name: ModelName,
+        version: Annotated[
+            int | None, Query(ge=1, description="By default, the one that answers queries.")
+        ] = None,
+    ) -> Response:
+        """Download the fitted model.
+
+        It is one safetensors file, which another server can import.
+        """
+        number, data = await call.runtime.io(history.export, call.runtime.store, kind, name, version)
+        return download(data, f"{name}-{number}.safetensors", BINARY, {"Robocast-Version": str(number)})
+
+    @router.route(
+        "PUT", "/artifact", Role.ADMIN, body=Body(file="A downloaded artifact."), reply=ActiveVersion
+    )
+    async def import_artifact(call: Call, name: ChangedName) -> Json:
+        """Import a fitted model.
+
+        Creates the model if need be, adds the artifact as a version, and pins it.
+        """
+        data = await call.file()
+        active = await call.runtime.io(history.import_artifact, call.runtime.store, kind, name, data)
+        await asyncio.sleep(FRESH)
+        return active
+
+    return router

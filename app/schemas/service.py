@@ -1,0 +1,28 @@
+"""Replies about the service itself."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+
+class Problem(BaseModel):
+    """An error, as in RFC 9457."""
+
+    type: str
+    title: str
+    status: int
+    detail: str = Field(description="The cause, with the row and column where there is one.")
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
+class Readiness(BaseModel):
+    status: Literal["ready", "degraded"] = Field(
+        description="Degraded while the store or the fit workers are away."
+    )
+    store: Literal["ok", "unavailable"]
+    fit_workers: int | None = Field(
+        description="Fits that can run at once, on all machines. Null without the store."
+    )

@@ -1,0 +1,68 @@
+"""`robocast serve`: the API workers, and a fit worker that is started again if it dies."""
+
+import subprocess
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+import uvicorn
+
+from app.logs import logger
+from app.processes import spawn
+from app.settings import Settings
+from models_store.store import Store
+
+
+def serve(settings: Settings) -> None:
+    if settings.demo:
+        threading.Thread(target=_add_demos, args=(settings,), daemon=True).start()
+    with _fit_worker() if settings.fit_workers else nullcontext():
+        uvicorn.run(
+            "app.main:create_app",
+            factory=True,
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            lifespan="off",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            ws_max_size=settings.max_json_bytes,
+            # Longer than clients keep an idle connection, so that the server never closes one as it is reused.
+            timeout_keep_alive=75,
+            # A worker that parses a large body answers its supervisor late, and must not be killed for that.
+            timeout_worker_healthcheck=60,
+            timeout_graceful_shutdown=20,
+        )
+
+
+def _add_demos(settings: Settings) -> None:
+    from app.demo import add_demos
+
+    add_demos(Store(settings.store))
+
+
+@contextmanager
+def _fit_worker() -> Iterator[None]:
+    stopping = threading.Event()
+
+    def supervise() -> None:
+        while not stopping.is_set():
+            with spawn("app.worker") as worker:
+                while worker.poll() is None and not stopping.wait(0.2):
+                    pass
+                worker.terminate()
+                try:
+                    worker.wait(5)
+                except subprocess.TimeoutExpired:
+                    worker.kill()
+            if not stopping.wait(1):
+                logger.warning("The fit worker ended with status %s. Starting another.", worker.returncode)
+
+    supervisor = threading.Thread(target=supervise, daemon=True)
+    supervisor.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        supervisor.join()

@@ -1,0 +1,94 @@
+"""What a handler is given: the request, with a bounded body, and the process's runtime."""
+
+from collections.abc import AsyncGenerator
+from typing import TypeVar
+
+from pydantic import BaseModel
+from python_multipart.exceptions import FormParserError
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException
+from starlette.requests import Request
+from starlette.websockets import WebSocket
+
+from app.formats.tables import read_json
+from app.limits import MB
+from app.runtime import Runtime
+from app.web.access import Role, require
+from services.errors import InvalidInput, TooLarge
+
+B = TypeVar("B", bound=BaseModel)
+
+# A body up to this many bytes is read in place. A larger one would hold up other requests.
+SMALL_BODY = 64 * 1024
+MAX_PARTS = 8
+
+
+class Call(Request):
+    runtime: Runtime
+    role: Role
+
+    def require(self, role: Role) -> None:
+        """For a parameter that needs a stronger key than its route does."""
+        require(self.role, role)
+
+    async def stream(self) -> AsyncGenerator[bytes, None]:
+        """Every way of reading the body comes through here."""
+        limits = self.runtime.limits
+        is_json = self.headers.get("content-type", "").lower().startswith("application/json")
+        name = (
+            "max_json_bytes"
+            if is_json and limits.max_json_bytes < limits.max_body_bytes
+            else "max_body_bytes"
+        )
+        limit, received = getattr(limits, name), 0
+        if int(self.headers.get("content-length", 0)) <= limit:
+            async for piece in super().stream():
+                received += len(piece)
+                if received > limit:
+                    break
+                yield piece
+            else:
+                return
+        raise TooLarge(f"The body is over the limit of {limit / MB:g} MB ({name}). Send it in parts.")
+
+    @property
+    def is_multipart(self) -> bool:
+        return self.headers.get("content-type", "").lower().startswith("multipart/form-data")
+
+    async def parts(self) -> dict[str, bytes]:
+        """The fields and files of a multipart body."""
+        try:
+            largest = self.runtime.limits.max_body_bytes
+            async with self.form(max_files=MAX_PARTS, max_fields=MAX_PARTS, max_part_size=largest) as form:
+                if len(form.multi_items()) > len(form):
+                    raise InvalidInput("The multipart body has a field twice. Send one file in each request.")
+                return {
+                    name: await part.read() if isinstance(part, UploadFile) else part.encode()
+                    for name, part in form.items()
+                }
+        except (MultiPartException, FormParserError) as error:
+            raise InvalidInput(f"The multipart body cannot be read: {error}") from error
+
+    async def file(self) -> bytes:
+        """The raw body, or the multipart field `file`."""
+        if not self.is_multipart:
+            return await self.body()
+        parts = await self.parts()
+        if set(parts) != {"file"}:
+            raise InvalidInput(
+                f"The multipart body must have just the field `file`, but has {sorted(parts)!r:.200}. "
+                "Options go in the query string."
+            )
+        return parts["file"]
+
+    async def parsed(self, schema: type[B]) -> B:
+        """The JSON body. An empty one stands for `{}`."""
+        data = await self.body() or b"{}"
+        return await self.runtime.compute(
+            lambda: schema.model_validate(read_json(data, self.runtime.limits)), heavy=len(data) > SMALL_BODY
+        )
+
+
+class Socket(WebSocket):
+    runtime: Runtime
+    role: Role

@@ -1,0 +1,145 @@
+"""Routes whose typed signatures document them, and that cost a few microseconds to call.
+
+A handler is `async`. Its first parameter is the `Call` (or `Socket`); the others are path, query and header
+parameters, declared as for FastAPI. It reads its body from the call, and returns a `Response` or anything
+that `Reply` can encode. FastAPI's dependencies are not run.
+"""
+
+import inspect
+import types
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+from urllib.parse import parse_qsl
+
+from fastapi import params
+from pydantic import BaseModel, ConfigDict, create_model
+from starlette.requests import HTTPConnection
+from starlette.routing import compile_path
+
+from app.web.access import Role
+from services.errors import InvalidInput
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+WEBSOCKET = "WEBSOCKET"
+STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Body:
+    """Documents what a route takes.
+
+    Attributes:
+        json: The schema of a JSON body, with an example.
+        file: Describes the file that may be sent instead, raw or as the multipart field `file`.
+        parts: Describes each field of another multipart form. Those named in `text_parts` are not files.
+    """
+
+    json: type[BaseModel] | None = None
+    file: str | None = None
+    parts: dict[str, str] = field(default_factory=dict)
+    text_parts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Route:
+    """Attributes:
+    needs: The weakest key that may call it.
+    reply: The schema of the JSON reply, or the media types of a file.
+    status: That of the reply, unless the handler returns a `Response`. `also` describes other successes.
+    """
+
+    method: str
+    path: str
+    handler: Callable[..., Any]
+    tag: str
+    needs: Role
+    body: Body | None = None
+    reply: type[BaseModel] | tuple[str, ...] | None = None
+    status: int = 200
+    also: dict[int, str] = field(default_factory=dict)
+
+    @cached_property
+    def pattern(self) -> Any:
+        return compile_path(self.path)[0]
+
+    @cached_property
+    def parameters(self) -> "Parameters":
+        return Parameters(self)
+
+
+class Router:
+    """The routes under one prefix, shown under one heading in the documentation."""
+
+    def __init__(self, prefix: str, tag: str) -> None:
+        self.prefix, self.tag = prefix, tag
+        self.routes: list[Route] = []
+
+    def route(self, method: str, path: str, needs: Role, **options: Any) -> Callable[[Handler], Handler]:
+        """The options are the other fields of `Route`."""
+
+        def add(handler: Handler) -> Handler:
+            self.routes.append(Route(method, self.prefix + path, handler, self.tag, needs, **options))
+            return handler
+
+        return add
+
+
+class Parameters:
+    """Checks a request's path, query and headers against a handler's signature."""
+
+    def __init__(self, route: Route) -> None:
+        fields: dict[str, Any] = {}
+        self._headers: list[str] = []
+        # A parameter that is a whole pydantic model takes the query string, as in FastAPI.
+        self._whole: tuple[str, type[BaseModel]] | None = None
+        for name, parameter in list(inspect.signature(route.handler).parameters.items())[1:]:
+            annotation = parameter.annotation
+            base, *marks = get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
+            if isinstance(base, type) and issubclass(base, BaseModel):
+                self._whole = name, base
+                continue
+            fields[name] = annotation, ... if parameter.default is parameter.empty else parameter.default
+            self._headers += [mark.alias or name for mark in marks if isinstance(mark, params.Header)]
+        self._model: type[BaseModel] = create_model("Parameters", __config__=STRICT, **fields)
+        query = (self._whole[1] if self._whole else self._model).model_fields
+        self._lists = {info.alias or name for name, info in query.items() if _is_list(info.annotation)}
+        self._known = {info.alias or name for name, info in query.items()} - {
+            *self._headers,
+            *route.pattern.groupindex,
+        }
+
+    def bind(self, connection: HTTPConnection, path: dict[str, str]) -> dict[str, Any]:
+        query = self._query(parse_qsl(connection.scope["query_string"].decode("utf-8", "replace"), True))
+        for name in self._headers:
+            if name in connection.headers:
+                path[name] = connection.headers[name]
+        if self._whole is None:
+            return vars(self._model.model_validate(query | path))
+        name, model = self._whole
+        return vars(self._model.model_validate(path)) | {name: model.model_validate(query)}
+
+    def _query(self, pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+        query: dict[str, Any] = {}
+        for name, value in pairs:
+            if name not in self._known:
+                known = ", ".join(sorted(self._known)) or "none"
+                raise InvalidInput(f"This call has no query parameter {name!r:.80}. It takes: {known}.")
+            if name in self._lists:
+                query.setdefault(name, []).append(value)
+            elif name in query:
+                raise InvalidInput(f"The query parameter `{name}` is given twice.")
+            else:
+                query[name] = value
+        return query
+
+
+def _is_list(annotation: Any) -> bool:
+    origin = get_origin(annotation)
+    return (
+        any(map(_is_list, get_args(annotation)))
+        if origin in (Union, types.UnionType, Annotated)
+        else origin is list
+    )

@@ -1,0 +1,28 @@
+"""A fit worker's main function. Run as a module, it is the child of `robocast serve`."""
+
+import os
+import signal
+
+from app.fitting.runner import Runner
+from app.fitting.sweeps import start_sweeps
+from app.logs import set_up_logging
+from app.processes import listen_to_parent
+from app.settings import Settings
+from models_store.queue import FitQueue
+from models_store.store import Store
+
+
+def work(settings: Settings) -> None:
+    """Fit until SIGTERM or SIGINT."""
+    store = Store(settings.store)
+    queue = FitQueue(store)
+    runner = Runner(store, queue, settings.fit_workers)
+    start_sweeps(store, queue, settings.fit_workers)
+    queue.consume(runner.run, settings.fit_workers)
+    runner.hand_back()
+
+
+if __name__ == "__main__":
+    set_up_logging()
+    listen_to_parent(lambda _: None, lambda: os.kill(os.getpid(), signal.SIGTERM))
+    work(Settings())
