@@ -1,0 +1,156 @@
+"""Which of a table's headers hold the wanted columns."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from app.formats.columns import Column, ReadOptions
+from app.limits import Limits
+from services.errors import InvalidInput, TooLarge
+
+# How far down a file the header is looked for, past titles and export details.
+HEADER_ROWS = 200
+
+# numpy, rostopic and CloudCompare put #, % or // before a header. A unit is passed over only if it is ours:
+# "x (mm)" must not be read as metres.
+_DECORATION = re.compile(r"^[#%/\s]+|[(\[](?:m|s|rad)[)\]]\s*$|[\s_-]+")
+_LONGEST_HEADER = 256
+
+
+@dataclass(frozen=True)
+class Match:
+    """Where a column is: in one header, in numbered ones, or in a date and a time of day."""
+
+    column: Column
+    places: tuple[int, ...]
+    headers: tuple[str, ...]
+
+    @property
+    def source(self) -> str:
+        if self.column.numbered and len(self.headers) > 1:
+            return f"{self.headers[0]} … {self.headers[-1]}"
+        return " + ".join(self.headers)
+
+
+def shown(value: object) -> str:
+    """A user's value, short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def listed(values: Sequence[object], most: int = 20) -> str:
+    return ", ".join(map(shown, values[:most])) + (", ..." if len(values) > most else "")
+
+
+def key(header: str) -> str:
+    """A header without the differences that do not matter: `# Lidar_0 (m)` is `lidar0`."""
+    return _key(header[:_LONGEST_HEADER])
+
+
+@lru_cache(maxsize=8192)
+def _key(header: str) -> str:
+    return _DECORATION.sub("", unicodedata.normalize("NFKC", header).casefold())
+
+
+def check_width(width: int, limits: Limits) -> None:
+    if width > limits.max_columns:
+        raise TooLarge(f"The table has more than {limits.max_columns:,} columns (max_columns).")
+
+
+def match(headers: Sequence[str], wanted: Sequence[Column], options: ReadOptions) -> list[Match]:
+    """Find each wanted column. Its own name wins over an alias, and two aliases are refused."""
+    check_width(len(headers), options.limits)
+    names = [column.name for column in wanted]
+    if unknown := [name for name in options.columns if name not in names]:
+        raise InvalidInput(f"?columns= names {listed(unknown)}, but the columns here are {listed(names)}.")
+    keys = [key(header) for header in headers]
+    matches = []
+    for column in wanted:
+        places = _candidates(column, headers, keys, options)
+        if places:
+            places = _settle(column, places, headers, keys)
+            matches.append(Match(column, tuple(places), tuple(headers[i].strip() for i in places)))
+        elif _needed(column, options):
+            raise _missing(column, headers, options)
+    return matches
+
+
+def find_header(rows: Iterable[Sequence[str]], wanted: Sequence[Column], options: ReadOptions) -> int | None:
+    """The first row that names every needed column, or None."""
+    return next((i for i, row in enumerate(rows) if not _lacking(row, wanted, options)), None)
+
+
+def no_header(rows: Iterable[Sequence[str]], wanted: Sequence[Column], options: ReadOptions) -> InvalidInput:
+    """Why `find_header` found none, told of the row that comes nearest."""
+    filled = [row for row in rows if any(row)]
+    if not filled:
+        return InvalidInput("The file is empty. Send a header row and then the data.")
+    nearest = min(filled, key=lambda row: (len(_lacking(row, wanted, options)), sum(map(bool, row)) < 2))
+    return _missing(_lacking(nearest, wanted, options)[0], nearest, options)
+
+
+def _needed(column: Column, options: ReadOptions) -> bool:
+    return column.required or column.name in options.columns
+
+
+def _lacking(headers: Sequence[str], wanted: Sequence[Column], options: ReadOptions) -> list[Column]:
+    keys = [key(header) for header in headers]
+    return [c for c in wanted if _needed(c, options) and not _candidates(c, headers, keys, options)]
+
+
+def _candidates(column: Column, headers: Sequence[str], keys: list[str], options: ReadOptions) -> list[int]:
+    def called(names: Iterable[str]) -> list[int]:
+        stems = {key(name) for name in names}
+        numbered = [i for i, k in enumerate(keys) if column.numbered and _stem(k) != k and _stem(k) in stems]
+        return numbered or [i for i, k in enumerate(keys) if k in stems]
+
+    if (chosen := options.columns.get(column.name)) is not None:
+        return [i for i, header in enumerate(headers) if header.strip() == chosen] or called([chosen])
+    taken = {key(header) for header in options.columns.values()}
+    free = ([i for i in called(names) if keys[i] not in taken] for names in ([column.name], column.aliases))
+    return next(filter(None, free), [])
+
+
+def _stem(header_key: str) -> str:
+    return header_key.rstrip("0123456789")
+
+
+def _settle(column: Column, places: list[int], headers: Sequence[str], keys: list[str]) -> list[int]:
+    """The candidates in the order that they are read, if they make one column."""
+    stems = {_stem(keys[i]) for i in places}
+    if column.numbered and len(stems) == 1 and keys[places[0]] not in stems:
+        numbered = sorted((int(keys[i].removeprefix(_stem(keys[i]))), i) for i in places)
+        numbers = [number for number, _ in numbered]
+        if numbers[0] > 1 or numbers != list(range(numbers[0], numbers[0] + len(numbers))):
+            raise InvalidInput(
+                f"The columns of {column.name} must be numbered from 0 or 1 with no gap or repeat, "
+                f"but they are {listed([headers[i] for _, i in numbered], 64)}."
+            )
+        return [i for _, i in numbered]
+    if column.type == "time" and sorted(keys[i] for i in places) == ["date", "time"]:
+        return sorted(places, key=keys.__getitem__)
+    if len(places) > 1:
+        raise ambiguous(column, [headers[i] for i in places])
+    return places
+
+
+def ambiguous(column: Column, headers: Sequence[str]) -> InvalidInput:
+    example = _stem(headers[0].strip()) if column.numbered else headers[0].strip()
+    way_out = f"Choose with ?columns={column.name}:{example[:60]}"
+    if len(set(headers)) < len(headers):
+        way_out = "Rename or remove all but one"
+    return InvalidInput(f"More than one column could be {column.name}: {listed(headers)}. {way_out}.")
+
+
+def _missing(column: Column, headers: Sequence[str], options: ReadOptions) -> InvalidInput:
+    found = f"Found: {listed([header for header in headers if header]) or 'none'}."
+    if column.name in options.columns:
+        chosen = shown(options.columns[column.name])
+        return InvalidInput(f"There is no column {chosen}, which ?columns= gives for {column.name}. {found}")
+    names = " or ".join(name + "1…" * column.numbered for name in (column.name, *column.aliases))
+    return InvalidInput(
+        f"The column {column.name} is missing. {found} Call it {names}, "
+        f"or name it with ?columns={column.name}:HEADER."
+    )

@@ -1,0 +1,133 @@
+"""Numbers written as text: with decimal commas, grouped thousands, or words for 1 and 0."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.formats.cells import EMPTY_WORDS, BadCell, refuse
+from services.arrays import Floats
+
+_TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_EMPTY = dict.fromkeys(EMPTY_WORDS, np.nan)
+_PLAIN = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_OTHER_MARK = {".": ",", ",": "."}
+
+# Cells tried at a time, so that a few odd ones slow only their neighbours.
+_BLOCK = 2**15
+
+
+def _grouped(mark: str) -> str:
+    """The start of a number whose thousands are set apart by `mark`."""
+    return rf"^\s*[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+"
+
+
+def _blocks(text: pa.ChunkedArray) -> Iterable[tuple[int, pa.Array]]:
+    return ((start, text[start : start + _BLOCK].combine_chunks()) for start in range(0, len(text), _BLOCK))
+
+
+def _with(text: pa.Array, mark: str) -> pa.Array:
+    """The cells that hold a mark."""
+    if ord(mark) not in np.frombuffer(text.buffers()[2] or b"", np.uint8):
+        return text[:0]
+    return text.filter(pc.match_substring(text, mark))
+
+
+def decimal_mark(text: pa.ChunkedArray) -> str | None:
+    """The mark that some cell shows to be the decimal one. `1,234` and `1.234` show nothing."""
+    for _, block in _blocks(text):
+        for part in (block[:100], block):
+            for mark, other in _OTHER_MARK.items():
+                marked = _with(part, mark)
+                if len(marked) == 0:
+                    continue
+                if pc.any(pc.match_substring_regex(marked, rf"\d[{mark}]\d{{3}}[{mark}]\d{{3}}")).as_py():
+                    return other
+                decimal = pc.match_substring_regex(marked, rf"[{mark}]\d+([eE][+-]?\d+)?\s*$")
+                thousands = pc.match_substring_regex(marked, _grouped(mark) + r"\s*$")
+                if pc.any(pc.and_not(decimal, thousands)).as_py():
+                    return mark
+    return None
+
+
+def text_numbers(text: pa.ChunkedArray, decimal_comma: bool | None = None, truth: bool = False) -> Floats:
+    """Read a column. An empty cell is NaN.
+
+    Args:
+        decimal_comma: What the rest of the file suggests, for a column that does not show it.
+        truth: Whether true/false and yes/no are numbers.
+    """
+    mark = decimal_mark(text) or _assumed_mark(text, decimal_comma)
+    words = _EMPTY | _TRUTH if truth else _EMPTY
+    numbers = np.empty(len(text))
+    for start, block in _blocks(text):
+        try:
+            numbers[start : start + len(block)] = _read(block, mark, words)
+        except BadCell as bad:
+            raise BadCell(start + bad.index, bad.problem) from None
+    return numbers
+
+
+def _assumed_mark(text: pa.ChunkedArray, decimal_comma: bool | None) -> str:
+    """The decimal mark of a column in which every mark could also set thousands apart."""
+
+    def having(pattern: str) -> np.ndarray:
+        return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy()
+
+    commas, points = (any(len(_with(block, mark)) for _, block in _blocks(text)) for mark in ",.")
+    doubt = "could have decimals or thousands. Save the numbers with a decimal point and no grouping"
+    if commas and (points or decimal_comma is None):
+        refuse(having(_grouped(",")), doubt)
+    # Among numbers with no decimals, as in a count, 1.234 is likely to be thousands where commas are decimal.
+    if points and decimal_comma and having(r"^\s*[+-]?\d{1,3}\s*$").any():
+        refuse(having(_grouped(".")), doubt)
+    return "," if commas and decimal_comma else "."
+
+
+def _read(text: pa.Array, mark: str, words: dict[str, float]) -> Floats:
+    if not len(_with(text, _OTHER_MARK[mark])):
+        try:
+            plain = pc.ascii_trim_whitespace(text if mark == "." else _commas_to_points(text))
+            plain = (
+                pc.if_else(pc.equal(plain, ""), None, plain) if pc.any(pc.equal(plain, "")).as_py() else plain
+            )
+            # A failing cast is slow, so it is tried on a few cells first.
+            plain[:16].cast(pa.float64())
+            return plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        except pa.ArrowInvalid:
+            pass
+    encoded = text.fill_null("").dictionary_encode()
+    codes = encoded.indices.to_numpy()
+    distinct = pc.utf8_lower(pc.utf8_trim_whitespace(encoded.dictionary))
+    plain = _ungrouped(pc.replace_substring(distinct, "−", "-"), mark)
+    is_plain = pc.match_substring_regex(plain, _PLAIN)
+    word = pc.index_in(distinct, pa.array(list(words)))
+    values = pc.coalesce(
+        pc.if_else(is_plain, plain, None).cast(pa.float64()), pa.array(words.values()).take(word)
+    )
+    problem = "is not a number" + (
+        " with a decimal comma, as others in its column are" if mark == "," else ""
+    )
+    refuse(values.is_null().to_numpy(zero_copy_only=False)[codes], problem)
+    return values.to_numpy()[codes]
+
+
+def _commas_to_points(text: pa.Array) -> pa.Array:
+    """Equals `replace_substring(text, ",", ".")`, several times faster."""
+    valid, starts, characters = text.buffers()
+    characters = np.frombuffer(characters or b"", np.uint8)
+    swapped = characters + (characters == ord(",")) * np.uint8(ord(".") - ord(","))
+    return pa.Array.from_buffers(
+        text.type, len(text), [valid, starts, pa.py_buffer(swapped)], offset=text.offset
+    )
+
+
+def _ungrouped(text: pa.Array, mark: str) -> pa.Array:
+    """Numbers with a decimal point and nothing between thousands. Null where the marks are misplaced."""
+    grouping = _OTHER_MARK[mark] + r"\p{Zs}'’"
+    grouped = pc.match_substring_regex(text, _grouped(grouping) + rf"([{mark}]\d*)?$")
+    text = pc.if_else(grouped, pc.replace_substring_regex(text, f"[{grouping}]", ""), text)
+    if mark == ".":
+        return text
+    return pc.if_else(pc.match_substring(text, "."), None, _commas_to_points(text))

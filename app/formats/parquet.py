@@ -1,0 +1,73 @@
+"""Parquet files."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from app.formats.cells import Nested
+from app.formats.columns import Column, ReadOptions, Rows
+from app.formats.headers import check_width, match, shown
+from app.formats.rows import Table, check_rows, to_rows
+from app.formats.unpack import check_unpacked
+from app.limits import Limits
+from services.errors import InvalidInput
+
+
+def read_parquet(data: bytes, wanted: Sequence[Column], options: ReadOptions, query: bool) -> Rows:
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data))
+        headers = file.schema_arrow.names
+        matches = match(headers, wanted, options)
+        names = {headers[i] for found in matches for i in found.places}
+        leaves = [i for i, path in enumerate(file.reader.column_paths) if path[0] in names]
+        _check_size(file.metadata, leaves, options.limits, query)
+        # Text stays a dictionary until its size is known: a few bytes can repeat a long text in every row.
+        file = pq.ParquetFile(pa.BufferReader(data), metadata=file.metadata, read_dictionary=leaves)
+        table = file.reader.read_all(column_indices=leaves, use_threads=False)
+        table.validate(full=True)
+        cells = {
+            i: _cells(table[headers[i]], headers[i], found.column.numbered, options.limits)
+            for found in matches
+            for i in found.places
+        }
+    except (pa.ArrowException, OSError, ValueError, KeyError) as error:
+        raise InvalidInput(f"The Parquet file is damaged or cut short: {str(error)[:200]}") from None
+    return to_rows(Table(matches, cells), options, query)
+
+
+def _check_size(metadata: pq.FileMetaData, leaves: list[int], limits: Limits, query: bool) -> None:
+    groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
+    check_rows(max(metadata.num_rows, sum(group.num_rows for group in groups)), limits, query)
+    size = 0
+    for leaf in leaves:
+        value_size = max(8, metadata.schema.column(leaf).length or 0)
+        chunks = (group.column(leaf) for group in groups)
+        size += sum(max(chunk.total_uncompressed_size, value_size * chunk.num_values) for chunk in chunks)
+    check_unpacked(size, limits, "The Parquet file")
+
+
+def _cells(cells: pa.ChunkedArray, header: str, numbered: bool, limits: Limits) -> pa.ChunkedArray | Nested:
+    kind = cells.type
+    if numbered and (
+        pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    ):
+        lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
+        width = int(lengths.max(initial=1))
+        check_width(width, limits)
+        if (lengths != width).any():
+            raise InvalidInput(
+                f"Row {lengths.argmin() + 1}, column {shown(header)}: found {lengths.min()} values, "
+                f"but each row needs a list of {width}."
+            )
+        return Nested(_decoded(pc.list_flatten(cells), limits), width)
+    return _decoded(cells, limits)
+
+
+def _decoded(cells: pa.ChunkedArray, limits: Limits) -> pa.ChunkedArray:
+    if not pa.types.is_dictionary(cells.type):
+        return cells
+    sizes = (pc.sum(pc.binary_length(c.dictionary).take(c.indices)).as_py() or 0 for c in cells.chunks)
+    check_unpacked(sum(sizes), limits, "The Parquet file")
+    return cells.cast(pa.string())

@@ -1,0 +1,212 @@
+"""From the cells of any table format to checked rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.formats.cells import LONGEST_TEXT, BadCell, Cells, Nested, refuse
+from app.formats.clock import unix_seconds
+from app.formats.columns import Column, ReadOptions, Rows
+from app.formats.headers import Match, ambiguous, key, shown
+from app.formats.unpack import check_unpacked
+from app.limits import Limits
+from services.arrays import Bools, Columns, Floats, row_count
+from services.errors import InvalidInput, TooLarge
+
+NUMBER_TYPES = {float, int, type(None)}
+INFINITIES = {"inf": np.inf, "-inf": -np.inf}
+
+# Under a header such as "date", smaller numbers are a spreadsheet's day counts or YYYYMMDD, not 1970 to 1973.
+_FIRST_DATE = 1e8
+_DATE_HEADERS = ("date", "datetime", "ds")
+
+
+@dataclass(frozen=True)
+class Table:
+    """What a format's reader found, before any cell is interpreted.
+
+    Attributes:
+        cells: By the header's place.
+        row_number: The number that the user sees for a row, from its index.
+        semicolons: They separate the cells, as they do where the decimal mark is a comma.
+    """
+
+    matches: Sequence[Match]
+    cells: Mapping[int, "Cells | Nested"]
+    row_number: Callable[[int], int] = lambda index: index + 1
+    semicolons: bool = False
+
+    @cached_property
+    def decimal_comma(self) -> bool | None:
+        """What the table as a whole suggests, if anything."""
+        from app.formats.numbers import decimal_mark
+
+        numeric = (self.cells[i] for m in self.matches if m.column.type != "text" for i in m.places)
+        texts = (cells for cells in numeric if getattr(cells, "type", None) == "string")
+        mark = next(filter(None, (decimal_mark(text[:1000]) for text in texts)), None)
+        return mark == "," if mark else self.semicolons or None
+
+
+def check_rows(count: int, limits: Limits, query: bool) -> None:
+    name = "max_query_rows" if query else "max_upload_rows"
+    if count > getattr(limits, name):
+        raise TooLarge(f"There are more than {getattr(limits, name):,} rows ({name}). Send them in parts.")
+
+
+def to_rows(table: Table, options: ReadOptions, query: bool) -> Rows:
+    """Interpret and check every cell. A row with an empty value is left out, or refused in a query."""
+    lengths = {
+        h: _length(table.cells[i]) for m in table.matches for i, h in zip(m.places, m.headers, strict=True)
+    }
+    count = max(lengths.values(), default=0)
+    check_rows(count, options.limits, query)
+    if len(set(lengths.values())) > 1:
+        sizes = ", ".join(f"{header[:60]} has {length}" for header, length in list(lengths.items())[:20])
+        raise InvalidInput(f"The columns must have one value for each row, but {sizes}.")
+
+    columns: Columns = {}
+    empty = np.zeros(count, bool)
+    for match in table.matches:
+        parts = [_read(match.column, *part, table, options, query) for part in _parts(match, table)]
+        values = parts[0] if len(parts) == 1 else np.column_stack(parts)
+        if match.column.numbered and values.ndim == 1:
+            values = values[:, None]
+        if _needs_values(match.column):
+            empty |= _is_empty(values).any(axis=1) if values.ndim == 2 else _is_empty(values)
+        columns[match.column.name] = values
+    if empty.any():
+        columns = {name: values[~empty] for name, values in columns.items()}
+    columns = {name: np.require(values, requirements="CW") for name, values in columns.items()}
+    return Rows(columns, count - row_count(columns), {m.column.name: m.source for m in table.matches})
+
+
+def _length(cells: "Cells | Nested") -> int:
+    return len(cells.cells) // cells.width if isinstance(cells, Nested) else len(cells)
+
+
+def _needs_values(column: Column) -> bool:
+    return column.type != "range" and not column.may_be_empty
+
+
+def _is_empty(values: NDArray[Any]) -> Bools:
+    return values == "" if values.dtype.kind == "U" else np.isnan(values)
+
+
+def _parts(match: Match, table: Table) -> list[tuple[str, "Cells | Nested"]]:
+    parts = [(header, table.cells[i]) for header, i in zip(match.headers, match.places, strict=True)]
+    if match.column.numbered or len(parts) == 1:
+        return parts
+    from app.formats.arrow_cells import date_and_clock
+
+    try:
+        joined = date_and_clock(parts[0][1], parts[1][1])
+    except BadCell:
+        joined = None
+    if joined is None:
+        raise ambiguous(match.column, match.headers)
+    return [(match.source, joined)]
+
+
+def _read(
+    column: Column, header: str, cells: "Cells | Nested", table: Table, options: ReadOptions, query: bool
+) -> NDArray[Any]:
+    flat, width = (cells.cells, cells.width) if isinstance(cells, Nested) else (cells, 1)
+    try:
+        if column.type == "text":
+            values = _texts(flat, options.limits)
+        elif column.type == "time":
+            values = _times(flat, options, dates_expected=key(header) in _DATE_HEADERS)
+        else:
+            values = _numbers(flat, table, truth=column.type == "number")
+            _check_size(values, column, options.limits)
+        if query and _needs_values(column):
+            refuse(_is_empty(values), "is no value, and a query needs one in every row")
+    except BadCell as bad:
+        row, item = divmod(bad.index, width)
+        place = f"Row {table.row_number(row)}, column {shown(header)}" + f", item {item + 1}" * (width > 1)
+        raise InvalidInput(f"{place}: {_quoted(flat, bad.index)} {bad.problem}.") from None
+    return values.reshape(-1, width) if isinstance(cells, Nested) else values
+
+
+def _quoted(cells: Cells, index: int) -> str:
+    try:
+        value = cells[index] if isinstance(cells, list) else cells[index].as_py()
+    except (ValueError, OverflowError, KeyError):
+        return "the value"
+    if value is None or value == "":
+        return "an empty cell"
+    return shown(value if isinstance(value, str | float | int | list | dict) else str(value))
+
+
+def _check_size(values: Floats, column: Column, limits: Limits) -> None:
+    if column.type == "number":
+        refuse(np.isinf(values), "is not a finite number")
+    elif column.type == "coordinate":
+        most = limits.max_coordinate
+        refuse(np.abs(values) > most, f"is more than {most:g} m from the origin (max_coordinate)")
+
+
+def _times(cells: Cells, options: ReadOptions, dates_expected: bool) -> Floats:
+    if isinstance(cells, list) and set(map(type, cells)) <= NUMBER_TYPES:
+        seconds, bare = unix_seconds(np.array(cells, np.float64)), True
+    else:
+        from app.formats import arrow_cells
+
+        seconds, bare = arrow_cells.times(arrow_cells.as_arrow(cells), options)
+    if bare and dates_expected and not (np.abs(seconds) >= _FIRST_DATE).any():
+        refuse(
+            ~np.isnan(seconds),
+            "looks like a spreadsheet's day count or a date without separators. Write dates as 2024-03-04, "
+            "or call the column t if these are seconds",
+        )
+    return seconds
+
+
+def _numbers(cells: Cells, table: Table, truth: bool) -> Floats:
+    if not isinstance(cells, list):
+        from app.formats import arrow_cells
+
+        return arrow_cells.numbers(cells, table.decimal_comma, truth)
+    plain = NUMBER_TYPES | {bool} if truth else NUMBER_TYPES
+    if set(map(type, cells)) <= plain:
+        return np.array(cells, np.float64)
+    cells = [INFINITIES.get(cell, cell) if type(cell) is str else cell for cell in cells]
+    numbers = np.array([cell if type(cell) in plain else None for cell in cells], np.float64)
+    # Text is read apart, so that its decimal mark says nothing about cells that are numbers already.
+    text = [None if type(cell) in plain else cell for cell in cells]
+    if text.count(None) < len(text):
+        from app.formats import arrow_cells
+
+        numbers = np.fmax(numbers, arrow_cells.numbers(arrow_cells.as_arrow(text), None, truth))
+    return numbers
+
+
+def _texts(cells: Cells, limits: Limits) -> NDArray[np.str_]:
+    if isinstance(cells, list):
+        seen: dict[str, int] = {}
+        codes = np.array(
+            [seen.setdefault(_text(cell, i), len(seen)) for i, cell in enumerate(cells)], np.intp
+        )
+        distinct = list(seen)
+    else:
+        from app.formats.arrow_cells import distinct_texts
+
+        distinct, codes = distinct_texts(cells)
+    lengths = np.array([len(text) for text in distinct], np.intp)
+    refuse((lengths > LONGEST_TEXT)[codes], f"is longer than {LONGEST_TEXT} characters")
+    refuse(np.array(["\0" in text for text in distinct], bool)[codes], "holds a NUL character")
+    # numpy gives every row four bytes for each character of the longest text.
+    check_unpacked(4 * len(codes) * int(lengths.max(initial=0)), limits, "A column of text")
+    return np.array(distinct, np.str_)[codes]
+
+
+def _text(cell: object, index: int) -> str:
+    if isinstance(cell, list | dict):
+        raise BadCell(index, "is not a single value")
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return "" if cell is None else str(cell)
