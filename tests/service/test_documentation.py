@@ -1,0 +1,75 @@
+"""The OpenAPI file and Swagger UI."""
+
+import json
+
+import jsonschema
+from playwright.sync_api import expect
+
+from app.kinds import KINDS
+from tests.support.calls import ended, ok
+from tests.support.servers import ROOT
+
+SAVED = json.loads((ROOT / "openapi" / "openapi.json").read_text())
+OPERATIONS = [
+    (method, path, item) for path, items in SAVED["paths"].items() for method, item in items.items()
+]
+
+
+def test_the_saved_openapi_file_is_current(api):
+    assert ok(api.get("/openapi.json")) == SAVED, "Run `make openapi`."
+
+
+def test_every_operation_is_described_and_its_example_runs_and_fits_its_schema(demo_api):
+    for kind in KINDS:
+        ended(demo_api, {"id": f"demo-{kind}"})
+    # Creating comes first and deleting last, as it would for someone trying things out.
+    order = {"put": 0, "delete": 2}
+    for method, path, operation in sorted(
+        OPERATIONS, key=lambda each: (order.get(each[0], 1), -len(each[1]) * (each[0] == "delete"))
+    ):
+        assert len(operation["description"]) > 20, path
+        examples = {"path": {}, "query": {}, "header": {}}
+        for parameter in operation.get("parameters", ()):
+            if "example" in parameter:
+                examples[parameter["in"]][parameter["name"]] = parameter["example"]
+        content = operation.get("requestBody", {}).get("content", {})
+        url, body = path.format(**examples["path"]), {}
+        if "application/json" in content:
+            body = {"json": content["application/json"]["example"]}
+        elif content:
+            body = {"files": {"file": demo_api.get(url.replace("my-model", "demo")).content}}
+        reply = demo_api.request(method, url, params=examples["query"], **body)
+
+        if (method, path) == ("delete", "/v1/jobs/{id}"):
+            assert reply.status_code == 409, "the demo's fit is over"
+            continue
+        assert str(reply.status_code) in operation["responses"], (method, path, reply.text)
+        if documented := operation["responses"][str(reply.status_code)].get("content"):
+            schema = documented[reply.headers["content-type"].split(";")[0]]["schema"]
+            if reply.headers["content-type"] == "application/json":
+                jsonschema.validate(reply.json(), schema | {"components": SAVED["components"]})
+
+
+def test_swagger_ui_runs_an_example_and_uploads_a_picked_file_offline(demo_api, page, tmp_path):
+    ended(demo_api, {"id": "demo-hypertime"})
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto(str(demo_api.base_url.join("/docs")))
+
+    def opened(operation):
+        block = page.locator(f"#operations-hypertime-hypertime_{operation}")
+        block.locator(".opblock-summary-control").click()
+        return block
+
+    def executed(block):
+        block.get_by_role("button", name="Execute").click()
+        return expect(block.locator(".live-responses-table"))
+
+    executed(opened("predict")).to_contain_text('"mean"', timeout=60_000)
+    upload = opened("upload")
+    upload.get_by_label("Request content type").select_option("multipart/form-data")
+    (tmp_path / "door.csv").write_text("time,state\n1709539200,1\n1709539260,0\n")
+    upload.locator("input[type=file]").set_input_files(tmp_path / "door.csv")
+    executed(upload).to_contain_text('"accepted": 2', timeout=60_000)
+    assert all(url.startswith((str(demo_api.base_url), "data:", "blob:")) for url in requested)
+    demo_api.delete("/v1/hypertime/my-model")
