@@ -135,7 +135,7 @@ class SettingsChange(RootModel[dict[str, Any]]):
 
 
 class Activation(BaseModel):
-    model_config = example({"version": None})
+    model_config = example({"version": 1})
 
     version: Annotated[PositiveInt, Field(strict=True)] | None = Field(
         description="Null follows the newest again."

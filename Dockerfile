@@ -1,0 +1,25 @@
+FROM python:3.11-slim AS build
+RUN python -m venv /opt/robocast
+ENV PATH=/opt/robocast/bin:$PATH PIP_NO_CACHE_DIR=1
+WORKDIR /source
+COPY constraints.txt .
+# PyPI's torch for Linux brings 3 GB of CUDA that fits do not use.
+RUN pip install --constraint constraints.txt --no-deps --index-url https://download.pytorch.org/whl/cpu torch
+COPY pyproject.toml README.md ./
+COPY app app
+COPY services services
+COPY models_store models_store
+RUN pip install --constraint constraints.txt .
+
+FROM python:3.11-slim
+RUN useradd --create-home --uid 10001 robocast && install -d -o robocast /data
+COPY --from=build /opt/robocast /opt/robocast
+USER 10001
+# Listening on every interface makes the server insist on a key.
+ENV PATH=/opt/robocast/bin:$PATH ROBOCAST_HOST=0.0.0.0 ROBOCAST_STORE=sqlite:////data/robocast.db
+VOLUME /data
+EXPOSE 8000
+HEALTHCHECK --interval=15s --timeout=10s --start-period=30s \
+    CMD ["python", "-c", "import os, urllib.request as u; u.urlopen('http://127.0.0.1:%s/healthz' % os.getenv('ROBOCAST_PORT', 8000))"]
+ENTRYPOINT ["robocast"]
+CMD ["serve"]

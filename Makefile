@@ -1,0 +1,34 @@
+# Every target sets up what it needs in .venv. Python 3.11 or later and make are all that it takes.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: run test lint openapi
+
+run: .venv/service
+	$(BIN)/robocast serve --demo
+
+test: .venv/dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+openapi: .venv/service
+	$(BIN)/python -m app.main > openapi/openapi.json
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Robocast needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+
+.venv/service: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Robocast into .venv. The first time, this takes a few minutes."
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/dev: .venv/service
+	$(INSTALL) --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,53 @@
+# ROBOCAST_API_KEY=... docker compose up --build [--scale worker=3]
+name: robocast
+
+x-robocast: &robocast
+  build: .
+  init: true
+  restart: unless-stopped
+  stop_grace_period: 30s
+  depends_on:
+    redis:
+      condition: service_healthy
+
+services:
+  # Not published: only the other two services can reach it.
+  redis:
+    image: redis:7.4-alpine
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction, --save, ""]
+    restart: unless-stopped
+    volumes:
+      - redis:/data
+    healthcheck:
+      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
+      interval: 5s
+      timeout: 3s
+      start_period: 5m
+
+  api:
+    <<: *robocast
+    command: [serve, --fit-workers, "0"]
+    environment:
+      ROBOCAST_STORE: redis://redis:6379
+      ROBOCAST_API_KEY: ${ROBOCAST_API_KEY:?set it to a long random secret}
+      ROBOCAST_WRITE_KEY: ${ROBOCAST_WRITE_KEY:-}
+      ROBOCAST_READ_KEY: ${ROBOCAST_READ_KEY:-}
+      ROBOCAST_WORKERS: ${ROBOCAST_WORKERS:-4}
+      ROBOCAST_DEMO: ${ROBOCAST_DEMO:-false}
+    ports:
+      - ${ROBOCAST_PORT:-8000}:8000
+
+  worker:
+    <<: *robocast
+    command: [worker]
+    environment:
+      ROBOCAST_STORE: redis://redis:6379
+      ROBOCAST_FIT_WORKERS: ${ROBOCAST_FIT_WORKERS:-2}
+    healthcheck:
+      test: [CMD, robocast, worker, --check]
+      interval: 30s
+      timeout: 20s
+      start_period: 30s
+
+volumes:
+  redis:
