@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test lint openapi
+.PHONY: run test lint openapi weights
 
 run: .venv/service
 	$(BIN)/robocast serve --demo
@@ -20,6 +20,10 @@ lint: .venv/dev
 openapi: .venv/service
 	$(BIN)/python -m app.main > openapi/openapi.json
 
+# Trains the pedestrians' first-day weights again, on the walker simulator.
+weights: .venv/service
+	$(BIN)/python -m services.pedestrians.pretrain
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Robocast needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
@@ -30,5 +34,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev: .venv/service
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --editable '.[dev,vision]'
 	@touch $@

@@ -1,9 +1,10 @@
 """The `robocast` command."""
 
-import signal
 import socket
-import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -11,8 +12,9 @@ from pydantic import ValidationError
 
 from app.logs import set_up_logging
 from app.settings import Settings
+from models_store import backups
 from models_store import workers as fit_workers_alive
-from models_store.errors import Unavailable, Unusable
+from models_store.errors import Conflict, Damaged, Unavailable, Unusable
 from models_store.store import Store
 
 cli = typer.Typer(
@@ -52,8 +54,6 @@ def serve(
     if not settings.keys and not is_loopback(settings.host):
         _fail(f"Listening on {settings.host} would let anyone in. Set ROBOCAST_API_KEY, or leave out --host.")
     _open(settings)
-    # uvicorn raises the signal again once it has stopped. Unhandled, that would skip our own shutdown.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     serve(settings)
 
 
@@ -79,6 +79,22 @@ def worker(
         work(settings)
 
 
+@cli.command()
+def backup(file: Annotated[Path, typer.Argument(help="Where to write it.")], store: StoreUrl = None) -> None:
+    """Write a consistent copy of the whole store, also while it is in use."""
+    with _explained():
+        count = backups.write(Store(_settings(store=store).store), file)
+    typer.echo(f"Backed up {count} models to {file}.")
+
+
+@cli.command()
+def restore(file: Annotated[Path, typer.Argument(help="A backup.")], store: StoreUrl = None) -> None:
+    """Check a backup, then load it into an empty store of either type."""
+    with _explained():
+        count = backups.restore(Store(_settings(store=store).store), file)
+    typer.echo(f"Restored {count} models.")
+
+
 def _settings(**options: object) -> Settings:
     set_up_logging()
     try:
@@ -93,12 +109,18 @@ def _settings(**options: object) -> Settings:
 
 
 def _open(settings: Settings) -> Store:
-    try:
+    with _explained():
         store = Store(settings.store)
         store.prepare()
-    except (Unusable, Unavailable) as error:
-        _fail(str(error))
     return store
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (Unusable, Unavailable, Conflict, Damaged, OSError) as error:
+        _fail(str(error))
 
 
 def _fail(message: str) -> NoReturn:

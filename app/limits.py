@@ -16,4 +16,10 @@ class Limits(BaseModel):
     max_columns: PositiveInt = Field(4096, description="Columns in a table.")
     max_coordinate: PositiveFloat = Field(1e8, description="Metres from the origin.")
     max_beam: PositiveFloat = Field(1000, description="The length of one beam, in metres.")
+    max_bulk_models: PositiveInt = Field(10_000, description="Models in one bulk call.")
+    max_waiting_fits: PositiveInt = Field(
+        10_000, description="Fits in the queue, past which asking is a 429."
+    )
+    max_fit_seconds: PositiveFloat = Field(3600, description="The time after which a fit is given up.")
+    max_stall_seconds: PositiveFloat = Field(30, description="The time that a request may make no headway.")
     max_wait: PositiveFloat = Field(60, description="The parameter `wait`, in seconds.")

@@ -9,16 +9,14 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from app import metrics
 from app.kind import Active, AnyKind, Kind, M, S
 from models_store import artifact, blobs, models
 from models_store.errors import Conflict, Damaged, NotFound, Outdated, Unavailable
-from models_store.models import ModelRecord
+from models_store.models import FRESH, ModelRecord
 from models_store.store import Store
 from services.errors import InvalidInput
 
-# A model answers for this many seconds after the store was asked about it. So a change is reported as
-# made only this long after its commit: by then every worker will see it.
-FRESH = 0.1
 # How long a query waits for a remote store before it is answered from the cache.
 PATIENCE = 0.4
 # What a model takes in memory beyond its arrays.
@@ -131,6 +129,7 @@ class ModelCache:
         try:
             records = models.find_many(self._store, kind.name, list(held))
         except Unavailable as error:
+            metrics.STORE_ERRORS.inc()
             return dict.fromkeys(held, error)
         check.answered = True
         results: dict[str, _Entry | Exception] = {}
@@ -157,22 +156,9 @@ class ModelCache:
         if version:
             blob = record.artifacts[version]
             model = same.active.model if same else kind.open(artifact.decode(blobs.read(self._store, blob)))
-            size += blob.size
+            size += max(blob.size, getattr(model, "nbytes", 0))
         elif kind.unfitted:
             model = kind.unfitted(settings)
         else:
-            raise not_fitted(record)
+            raise models.not_fitted(record)
         return _Entry(Active(record.id, version, settings, model), record.settings, size, now)
-
-
-def not_fitted(model: ModelRecord) -> Conflict:
-    path = f"/v1/{model.kind}/{model.name}"
-    if job := model.current_job or model.next_job:
-        advice = f"Its first fit is under way: see GET /v1/jobs/{job}."
-    elif model.last_job:
-        advice = f"Its last fit did not succeed: GET {path} gives the reason."
-    else:
-        advice = (
-            f"POST {path}/fit fits it." if model.log().rows else f"POST {path}/observations gives it data."
-        )
-    return Conflict(f"The model {model.name!r} is not fitted yet. {advice}")

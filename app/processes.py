@@ -5,6 +5,8 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
 
 
 def spawn(
@@ -21,6 +23,24 @@ def spawn(
         # Ctrl-C then reaches only the parent, which stops its children in order.
         start_new_session=True,
     )
+
+
+def work_in_background() -> int:
+    """In a spawned child that does heavy work: give way to queries. Returns the descriptor for its replies."""
+    os.nice(10)
+    # When memory runs out, Linux then ends this process rather than the API or Redis.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    # Whatever a library prints goes to the log, not into the replies.
+    replies = os.dup(sys.stdout.fileno())
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return replies
+
+
+def end(child: subprocess.Popen[bytes]) -> None:
+    """Kill a child, close its pipes and wait for it."""
+    with child:
+        child.kill()
 
 
 def listen_to_parent(on_line: Callable[[bytes], object], on_end: Callable[[], object]) -> None:

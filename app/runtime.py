@@ -1,12 +1,14 @@
 """What one API process shares between its requests."""
 
-import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import ParamSpec, TypeVar
 
+from cachetools import LRUCache
+
 from app.model_cache import ModelCache
+from app.overload import Budget, Pool
+from app.readers import Readers
 from app.settings import Settings
 from models_store.queue import FitQueue
 from models_store.store import Store
@@ -21,15 +23,19 @@ class Runtime:
         self.store = Store(settings.store)
         self.queue = FitQueue(self.store)
         self.models = ModelCache(self.store, settings.cache_bytes)
+        self.readers = Readers()
+        self.bodies = Budget(4 * self.limits.max_body_bytes, "large requests under way")
+        # The jobs that this process has queued, so that asking for one again adds no message.
+        self.queued: LRUCache[str, bool] = LRUCache(self.limits.max_waiting_fits)
         # Many, because they mostly wait, and because commits that wait together share one sync.
-        self._waiting = ThreadPoolExecutor(48, "store")
-        # Few, because each may hold a large body and its arrays.
-        self._computing = ThreadPoolExecutor(4, "compute")
+        self._waiting = Pool(48, 2000, "store calls")
+        # Few, because each may hold a large body and its arrays. A map view asks for some 50 tiles at once.
+        self._computing = Pool(2, 250, "large queries")
 
     async def io(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a call to the store off the event loop."""
-        return await asyncio.get_running_loop().run_in_executor(self._waiting, partial(work, *args, **kwargs))
+        return await self._waiting.run(partial(work, *args, **kwargs))
 
     async def compute(self, work: Callable[[], T], heavy: bool = True) -> T:
         """Run heavy work off the event loop. Under a millisecond or so, it is quicker done in place."""
-        return await asyncio.get_running_loop().run_in_executor(self._computing, work) if heavy else work()
+        return await self._computing.run(work) if heavy else work()

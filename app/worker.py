@@ -2,12 +2,16 @@
 
 import os
 import signal
+import socket
+from contextlib import suppress
 
 from app.fitting.runner import Runner
 from app.fitting.sweeps import start_sweeps
 from app.logs import set_up_logging
 from app.processes import listen_to_parent
 from app.settings import Settings
+from models_store import workers
+from models_store.errors import Unavailable
 from models_store.queue import FitQueue
 from models_store.store import Store
 
@@ -16,10 +20,12 @@ def work(settings: Settings) -> None:
     """Fit until SIGTERM or SIGINT."""
     store = Store(settings.store)
     queue = FitQueue(store)
-    runner = Runner(store, queue, settings.fit_workers)
+    runner = Runner(store, queue, settings.fit_workers, settings.max_fit_seconds)
     start_sweeps(store, queue, settings.fit_workers)
     queue.consume(runner.run, settings.fit_workers)
     runner.hand_back()
+    with suppress(Unavailable):
+        workers.leave(store, socket.gethostname(), os.getpid())
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ A blob is *staged* until a transaction adopts it. One that nobody adopts is swep
 
 import secrets
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Self
@@ -17,7 +18,7 @@ from models_store.store import Store, Transaction
 
 # Redis serves nobody else while it handles one command, so no command moves more than a few megabytes.
 PIECE = 2**20
-PIECES_AT_ONCE = 4
+COMMIT_SIZE = 4 * PIECE
 STAGED = "staged"
 
 
@@ -42,11 +43,24 @@ class Staging:
                 self._store.transact(partial(_discard, self._ids))
 
     def write(self, data: bytes) -> Blob:
-        blob = Blob(id=secrets.token_hex(12), size=len(data))
-        self._ids.append(blob.id)
-        for start in range(0, len(data), PIECE * PIECES_AT_ONCE):
-            self._store.transact(partial(_write_pieces, blob, data, start))
-        return blob
+        return self.write_many([data])[0]
+
+    def write_many(self, values: Sequence[bytes]) -> list[Blob]:
+        """Small values share commits."""
+        written = [Blob(id=secrets.token_hex(12), size=len(data)) for data in values]
+        self._ids += [blob.id for blob in written]
+        pieces: list[tuple[str, int, bytes]] = []
+        size = 0
+        for blob, data in zip(written, values, strict=True):
+            for start in range(0, len(data), PIECE):
+                pieces.append((blob.id, start // PIECE, data[start : start + PIECE]))
+                size += len(pieces[-1][2])
+                if size >= COMMIT_SIZE:
+                    self._store.transact(partial(_write_pieces, pieces))
+                    pieces, size = [], 0
+        if pieces:
+            self._store.transact(partial(_write_pieces, pieces))
+        return written
 
 
 def adopt(tx: Transaction, blob: Blob) -> None:
@@ -61,7 +75,7 @@ def drop(tx: Transaction, blob_id: str) -> None:
 
 def read(store: Store, blob: Blob) -> bytes:
     """Raises `Outdated` if the blob has been dropped."""
-    data = b"".join(piece for _, piece in store.scan(_space(blob.id), page=PIECES_AT_ONCE))
+    data = b"".join(piece for _, piece in store.scan(_space(blob.id), page=COMMIT_SIZE // PIECE))
     if len(data) != blob.size:
         raise Outdated
     return data
@@ -77,15 +91,16 @@ def _space(blob_id: str) -> str:
     return f"blob/{blob_id}"
 
 
-def _write_pieces(blob: Blob, data: bytes, start: int, tx: Transaction) -> None:
-    if start and tx.get(STAGED, blob.id) is None:
-        raise Outdated
-    tx.put(STAGED, blob.id, str(time.time()).encode())
-    for at in range(start, min(start + PIECE * PIECES_AT_ONCE, len(data)), PIECE):
-        tx.put(_space(blob.id), f"{at // PIECE:06d}", data[at : at + PIECE])
+def _write_pieces(pieces: list[tuple[str, int, bytes]], tx: Transaction) -> None:
+    for blob_id, number, piece in pieces:
+        if number and tx.get(STAGED, blob_id) is None:
+            raise Outdated
+        tx.put(STAGED, blob_id, str(time.time()).encode())
+        tx.put(_space(blob_id), f"{number:06d}", piece)
 
 
 def _discard(ids: list[str], tx: Transaction) -> None:
+    tx.prefetch([(STAGED, blob_id) for blob_id in ids])
     for blob_id in ids:
         if tx.get(STAGED, blob_id) is not None:
             tx.delete(STAGED, blob_id)

@@ -28,9 +28,26 @@ class Chunk:
     @classmethod
     def of(cls, columns: Arrays, staging: Staging | None = None) -> Self:
         """Without staging, as inside a transaction, the chunk lies in its entry whatever its size."""
-        data = pack(columns)
-        rows = len(next(iter(columns.values())))
-        return cls(rows, staging.write(data) if staging and len(data) > INLINE else data, BATCH in columns)
+        return cls.of_each([columns], staging)[0]
+
+    @classmethod
+    def of_each(cls, parts: Sequence[Arrays], staging: Staging | None) -> list[Self]:
+        """Chunks for one commit, which stays small however many they are."""
+        contents: list[bytes | Blob] = []
+        staged, room = {}, blobs.COMMIT_SIZE
+        for i, part in enumerate(parts):
+            contents.append(data := pack(part))
+            if len(data) <= min(INLINE, room):
+                room -= len(data)
+            else:
+                staged[i] = data
+        if staging:
+            for i, blob in zip(staged, staging.write_many(list(staged.values())), strict=True):
+                contents[i] = blob
+        return [
+            cls(len(next(iter(part.values()))), content, BATCH in part)
+            for part, content in zip(parts, contents, strict=True)
+        ]
 
     @classmethod
     def decode(cls, entry: bytes) -> Self:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from typing import Any, Literal
 
+import orjson
 from pydantic import BaseModel, Field
 
 from models_store import expiry, models, versions
@@ -20,7 +21,7 @@ from models_store.store import Reader, Store, Transaction
 
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
 
-OPEN, ENDED = "jobs/open", "jobs/ended"
+OPEN, ENDED, TOTALS = "jobs/open", "jobs/ended", "jobs/totals"
 MAX_DEATHS = 3
 # An automatic fit waits this many seconds for further uploads.
 DEBOUNCE = 1.0
@@ -70,6 +71,11 @@ def get(reader: Reader, job_id: str) -> Job:
 
 def open_jobs(store: Store) -> Iterator[Job]:
     return (Job.model_validate_json(value) for _, value in store.scan(OPEN))
+
+
+def totals(store: Store) -> Iterator[tuple[str, str, int, float]]:
+    """For each kind and final status: how many fits have run, on any machine, and for how many seconds."""
+    return ((*key.split(" "), *orjson.loads(value)) for key, value in store.scan(TOTALS))  # type: ignore[misc]
 
 
 def request(tx: Transaction, model: ModelRecord, asked: bool, job_id: str | None = None) -> str:
@@ -170,6 +176,12 @@ def _save(tx: Transaction, job: Job) -> None:
     tx.put(OPEN, job.id, job.model_dump_json().encode())
 
 
+def _count(tx: Transaction, job: Job, seconds: float) -> None:
+    key = f"{job.kind} {job.status}"
+    count, total = orjson.loads(tx.get(TOTALS, key) or b"[0, 0]")
+    tx.put(TOTALS, key, orjson.dumps([count + 1, total + seconds]))
+
+
 def _end(tx: Transaction, job: Job, status: Status) -> None:
     job.status = status
     tx.delete(OPEN, job.id)
@@ -182,6 +194,7 @@ def _end(tx: Transaction, job: Job, status: Status) -> None:
         model.next_job = None
     else:
         now = time.time()
+        _count(tx, job, now - (job.started or now))
         model.current_job, model.rest_until = None, now + REST * (now - (job.started or now))
         if model.next_job:
             _save(tx, get(tx, model.next_job).model_copy(update={"due": model.rest_until}))

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from models_store import blobs, models
 from models_store.blobs import Blob
-from models_store.chunks import Chunk, join
+from models_store.chunks import INLINE, Chunk, join
 from models_store.errors import Conflict, Outdated
 from models_store.models import OBSERVATIONS, Layout, LogState, ModelRecord
 from models_store.packing import Arrays
@@ -33,7 +33,7 @@ def append(tx: Transaction, model: ModelRecord, log: str, chunk: Chunk, layout: 
     model.batches += 1
     state.rows += chunk.rows
     put(tx, model, log, model.batches, chunk)
-    if not isinstance(chunk.content, Blob):
+    if chunk.size <= INLINE:
         state.loose += 1
         if state.loose == LOOSE:
             tx.put(UNTIDY, f"{model.kind} {model.name} {log}", b"")

@@ -11,10 +11,16 @@ from pydantic import BaseModel, Field
 
 from models_store.backends import Address
 from models_store.blobs import Blob
-from models_store.errors import NotFound
+from models_store.errors import Conflict, NotFound
 from models_store.store import Reader, Store, Transaction
 
+# A worker may answer from a record for this many seconds after reading it. So a change is reported as made
+# only this long after its commit: by then every worker will see it.
+FRESH = 0.1
+
 OBSERVATIONS = "observations"
+# With a kind's name, the space of its models' records.
+RECORDS = "models/"
 
 # The shape of one row of each column: [] for a plain number, [7] for seven joints.
 Layout = dict[str, list[int]]
@@ -39,6 +45,7 @@ class ModelRecord(BaseModel):
     id: Random, so that nothing of a deleted model is taken for part of a new one with its name.
     revision: Counts the changes that call for a refit.
     fitted_revision: The revision that the newest fit read.
+    fitted_at: The Unix time at which the newest version was added.
     batches: The number of the latest batch, in any log.
     artifacts: Those of the versions that are kept.
     current_job: The job that has been started; `next_job` waits, and absorbs further requests.
@@ -51,6 +58,7 @@ class ModelRecord(BaseModel):
     id: str = Field(default_factory=lambda: secrets.token_hex(8))
     revision: int = 0
     fitted_revision: int = 0
+    fitted_at: float | None = None
     batches: int = 0
     logs: dict[str, LogState] = Field(default_factory=dict)
     artifacts: dict[int, Blob] = Field(default_factory=dict)
@@ -78,7 +86,7 @@ class ModelRecord(BaseModel):
 
 
 def address(kind: str, name: str) -> Address:
-    return f"models/{kind}", name
+    return RECORDS + kind, name
 
 
 def find(reader: Reader, kind: str, name: str) -> ModelRecord | None:
@@ -98,6 +106,19 @@ def get(reader: Reader, kind: str, name: str) -> ModelRecord:
 
 def missing(kind: str, name: str) -> NotFound:
     return NotFound(f"There is no {kind} model named {name!r}. Uploading observations creates it.")
+
+
+def not_fitted(model: ModelRecord) -> Conflict:
+    path = f"/v1/{model.kind}/{model.name}"
+    if job := model.current_job or model.next_job:
+        advice = f"Its first fit is under way: see GET /v1/jobs/{job}."
+    elif model.last_job:
+        advice = f"Its last fit did not succeed: GET {path} gives the reason."
+    else:
+        advice = (
+            f"POST {path}/fit fits it." if model.log().rows else f"POST {path}/observations gives it data."
+        )
+    return Conflict(f"The model {model.name!r} is not fitted yet. {advice}")
 
 
 def after(store: Store, kind: str, name: str = "") -> Iterator[ModelRecord]:

@@ -8,6 +8,7 @@ from typing import Any
 from huey import Huey
 from huey.serializer import JSONSerializer
 
+from models_store.errors import Unavailable
 from models_store.store import Store
 
 logger = logging.getLogger("robocast")
@@ -28,12 +29,19 @@ class FitQueue:
         except Exception as error:
             logger.warning("Could not queue job %s: %s", job_id, error)
 
-    def is_empty(self) -> bool:
-        return self._huey.pending_count() == 0
+    def backlog(self) -> int:
+        try:
+            return self._huey.pending_count()
+        except Exception as error:
+            raise Unavailable(f"The queue of fits failed: {error}") from error
 
     def consume(self, run: Callable[[str], None], threads: int) -> None:
         """Call `run` for each message until SIGTERM or SIGINT. It must be called on the main thread."""
         self._run = run
+        # huey would log a traceback at each look at a store that is away.
+        logging.getLogger("huey.consumer.Worker").addFilter(
+            lambda line: line.msg != "Error reading from queue"
+        )
         _ = self._task
         self._huey.create_consumer(
             workers=threads, periodic=False, initial_delay=POLL, max_delay=POLL, shutdown_timeout=0

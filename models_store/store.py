@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 # The layout of what is stored. Raise it, with a migration, when an older release would misread the data.
 FORMAT = 1
+FORMAT_AT, RESTORING = ("meta", "format"), ("meta", "restoring")
 # Seconds for which a transaction keeps trying while others get in its way.
 PATIENCE = 4.0
 PAGE = 500
@@ -88,13 +89,13 @@ class Store:
         self.backend.check()
 
         def stamp(tx: Transaction) -> None:
-            found = tx.get("meta", "format")
+            if tx.get(*RESTORING) is not None:
+                raise Unusable("A restore into this store has not finished. Run `robocast restore` again.")
+            found = tx.get(*FORMAT_AT)
             if found is None:
-                tx.put("meta", "format", str(FORMAT).encode())
-            elif int(found) > FORMAT:
-                raise Unusable(
-                    f"The store has format {int(found)}; this release reads {FORMAT}. Upgrade Robocast."
-                )
+                tx.put(*FORMAT_AT, str(FORMAT).encode())
+            else:
+                require_readable(int(found), "store")
 
         self.transact(stamp)
 
@@ -144,6 +145,11 @@ class Store:
             if contended and time.monotonic() > deadline:
                 raise Unavailable(BUSY)
             contended = True
+
+
+def require_readable(found: int, what: str) -> None:
+    if found > FORMAT:
+        raise Unusable(f"The {what} has format {found}; this release reads {FORMAT}. Upgrade Robocast.")
 
 
 def again_if_outdated(work: Callable[[], T]) -> T:

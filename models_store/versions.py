@@ -29,7 +29,8 @@ def add(
     number = max(model.artifacts, default=0) + 1
     blobs.adopt(tx, artifact)
     model.artifacts[number] = artifact
-    version = Version(version=number, created=time.time(), imported=imported, report=report)
+    model.fitted_at = now = time.time()
+    version = Version(version=number, created=now, imported=imported, report=report)
     tx.put(model.space(SPACE), str(number), version.model_dump_json().encode())
     for old in sorted(model.artifacts)[:-KEPT]:
         if old != model.pinned:

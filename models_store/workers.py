@@ -33,6 +33,10 @@ def report(store: Store, worker: Worker) -> None:
     store.transact(write)
 
 
+def leave(store: Store, host: str, pid: int) -> None:
+    store.transact(lambda tx: tx.delete(SPACE, f"{host} {pid}"))
+
+
 def alive(store: Store, now: float) -> list[Worker]:
     found = (Worker.model_validate_json(value) for _, value in store.scan(SPACE))
     return [worker for worker in found if worker.seen >= now - SILENCE]

@@ -68,7 +68,10 @@ class KindSettings(BaseModel):
 
 
 class Model(Protocol):
-    """A fitted model. It is shared between threads, and holds every `REFIT` setting that its answers need."""
+    """A fitted model. It is shared between threads, and holds every `REFIT` setting that its answers need.
+
+    One that takes much more memory than its arrays gives the amount as `nbytes`.
+    """
 
     @property
     def report(self) -> Json:

@@ -6,14 +6,13 @@ Each line of its input is a job. It answers with lines of JSON: any number of `{
 
 import os
 import queue
-import sys
 
 import orjson
 
 from app.kinds import KINDS
 from app.lifecycle import fits
 from app.logs import logger, set_up_logging
-from app.processes import listen_to_parent
+from app.processes import listen_to_parent, work_in_background
 from app.settings import Settings
 from models_store.errors import Full, NotFound, Unavailable
 from models_store.jobs import Job
@@ -42,11 +41,7 @@ def attempt(store: Store, job: Job, progress: Progress) -> str | None:
 
 def main() -> None:
     set_up_logging()
-    # Queries come first.
-    os.nice(10)
-    # Whatever a library prints goes to the log, not into the replies.
-    replies = os.dup(sys.stdout.fileno())
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    replies = work_in_background()
 
     def reply(**fields: object) -> None:
         os.write(replies, orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE))

@@ -12,11 +12,11 @@ from functools import partial
 import orjson
 
 from app.logs import logger
-from app.model_cache import FRESH
-from app.processes import spawn
+from app.processes import end, spawn
 from models_store import jobs, models
 from models_store.errors import Unavailable
 from models_store.jobs import Job
+from models_store.models import FRESH
 from models_store.queue import FitQueue
 from models_store.store import Store, Transaction
 
@@ -30,8 +30,8 @@ Child = subprocess.Popen[bytes]
 class Runner:
     """`run` is called from as many threads as there are slots."""
 
-    def __init__(self, store: Store, queue: FitQueue, slots: int) -> None:
-        self._store, self._queue = store, queue
+    def __init__(self, store: Store, queue: FitQueue, slots: int, max_seconds: float) -> None:
+        self._store, self._queue, self._max_seconds = store, queue, max_seconds
         threads = min(max((os.cpu_count() or 1) // slots, 1), 4)
         self._environment = dict.fromkeys(THREAD_VARIABLES, str(threads))
         # The child used last is used next, so a second one exists only once two fits have overlapped.
@@ -52,13 +52,18 @@ class Runner:
             outcome = self._watch(job, child)
         except (EOFError, BrokenPipeError):
             logger.warning("The process fitting %s/%s died.", job.kind, job.name)
-            _end(child)
+            end(child)
             self._record(job, partial(jobs.died, mine=job))
+            return
+        except TimeoutError:
+            end(child)
+            reason = f"The fit took over {self._max_seconds:g} s (max_fit_seconds). Drop some rows, or raise the limit."
+            self._record(job, partial(jobs.finish, mine=job, error=reason))
             return
         finally:
             self._running.pop(job.id, None)
         if outcome is None:
-            _end(child)
+            end(child)
         else:
             self._idle.append(child)
             # A job reads `done` only once every API worker would answer from its version.
@@ -77,7 +82,8 @@ class Runner:
         assert child.stdout is not None
         child.stdin.write(job.model_dump_json().encode() + b"\n")
         progress, next_beat = 0.0, time.monotonic() + BEAT
-        while True:
+        deadline = time.monotonic() + self._max_seconds
+        while time.monotonic() < deadline:
             if select.select([child.stdout], [], [], max(next_beat - time.monotonic(), 0))[0]:
                 line = child.stdout.readline()
                 if not line:
@@ -91,6 +97,7 @@ class Runner:
                     if not self._store.transact(partial(jobs.beat, mine=job, progress=progress)):
                         return None
                 next_beat = time.monotonic() + BEAT
+        raise TimeoutError
 
     def _record(self, job: Job, change: Callable[[Transaction], None]) -> None:
         """If the store is away, the job falls silent and a sweep takes it up."""
@@ -104,14 +111,9 @@ class Runner:
     def _take_child(self) -> Child:
         with suppress(IndexError):
             while (child := self._idle.pop()).poll() is not None:
-                _end(child)
+                end(child)
             return child
         return self._spawn()
 
     def _spawn(self) -> Child:
         return spawn("app.fitting.child", self._environment, replies=True)
-
-
-def _end(child: Child) -> None:
-    with child:
-        child.kill()

@@ -42,7 +42,7 @@ def start_sweeps(store: Store, queue: FitQueue, slots: int) -> None:
 
 def send_due_jobs(store: Store, queue: FitQueue) -> None:
     """Queue automatic fits whose time has come, and any job whose message was lost."""
-    if queue.is_empty():
+    if not queue.backlog():
         waiting = list(jobs.open_jobs(store))
         busy = {job.model_id: job.id for job in waiting if job.attempts}
         for job in sorted(waiting, key=lambda job: (not job.asked, job.due)):
@@ -80,7 +80,9 @@ def _every(seconds: float, work: Callable[[], None]) -> None:
         while True:
             try:
                 work()
-            except Unavailable:
+            except Unavailable as error:
+                if seconds >= workers.REPORT_EVERY:
+                    logger.warning("%s", error)
                 time.sleep(1)
             except Exception:
                 logger.exception("A background sweep failed.")

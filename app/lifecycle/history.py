@@ -5,7 +5,6 @@ from pydantic import ValidationError
 from app.kind import AnyKind
 from app.lifecycle import records
 from app.lifecycle.fits import report_of
-from app.model_cache import not_fitted
 from models_store import artifact, blobs, models, versions
 from models_store.blobs import Staging
 from models_store.errors import Conflict, Damaged
@@ -43,7 +42,7 @@ def export(store: Store, kind: AnyKind, name: str, number: int | None) -> tuple[
         model = models.get(store, kind.name, name)
         wanted = number or model.version
         if wanted is None:
-            raise not_fitted(model)
+            raise models.not_fitted(model)
         versions.require(model, wanted)
         return wanted, blobs.read(store, model.artifacts[wanted])
 

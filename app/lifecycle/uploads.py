@@ -1,8 +1,8 @@
 """Storing rows, and taking them out again."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,19 +10,19 @@ from app.formats.columns import Rows
 from app.kind import AnyKind
 from app.lifecycle import records
 from models_store import jobs, logs, models, receipts, rewrites
-from models_store.blobs import Staging
+from models_store.blobs import STAGED, Blob, Staging
 from models_store.chunks import Chunk, layout_of
 from models_store.errors import NotFound
 from models_store.models import OBSERVATIONS, Layout, ModelRecord
 from models_store.receipts import Receipt
 from models_store.rewrites import Rewrite
-from models_store.store import Store, Transaction, again_if_outdated
+from models_store.store import Reader, Store, Transaction, again_if_outdated
 from services.arrays import Columns, row_count
 from services.errors import InvalidInput
 from services.face import Json, KindSettings
 
 
-@dataclass(frozen=True)
+@dataclass
 class Upload:
     """Rows on their way into a model.
 
@@ -31,6 +31,7 @@ class Upload:
         replace: A batch's id, or "all".
         key: The idempotency key.
         fit: Whether the caller asks for a fit too.
+        digest: Tells a repeat from other rows under the same key.
     """
 
     rows: Rows
@@ -39,6 +40,15 @@ class Upload:
     replace: str | None = None
     key: str | None = None
     fit: bool = False
+    digest: str = field(init=False, default="")
+
+    def __post_init__(self) -> None:
+        if self.key:
+            digest = hashlib.sha256(repr((self.log, self.replace, self.rows.skipped)).encode())
+            for name, column in sorted(self.rows.columns.items()):
+                digest.update(repr((name, column.dtype.str, column.shape)).encode())
+                digest.update(column.tobytes())
+            self.digest = digest.hexdigest()[:32]
 
 
 def settings_for(kind: AnyKind, model: ModelRecord | None, timezone: str | None = None) -> KindSettings:
@@ -52,52 +62,92 @@ def settings_for(kind: AnyKind, model: ModelRecord | None, timezone: str | None 
 
 def store_upload(store: Store, kind: AnyKind, name: str, upload: Upload) -> Receipt:
     """Store all of the rows or none. Returns once they are on disk."""
-    columns, accepted = upload.rows.columns, row_count(upload.rows.columns)
-    if upload.replace and not accepted:
+    if upload.replace and not row_count(upload.rows.columns):
         raise InvalidInput("The upload has no rows to put in place of the old ones. DELETE removes rows.")
-    digest = _digest(upload) if upload.key else ""
-
-    def earlier(reader: Store | Transaction, model: ModelRecord) -> Receipt | None:
-        return (
-            receipts.recall(reader, model.space(receipts.SPACE), upload.key, digest) if upload.key else None
-        )
 
     def attempt() -> Receipt:
         rewrite = None
-        if upload.replace not in (None, "all"):
+        if upload.replace and upload.replace != "all":
             basis = models.get(store, kind.name, name)
             try:
-                rewrite = rewrites.without_batch(store, staging, basis, (upload.log,), str(upload.replace))
+                rewrite = rewrites.without_batch(store, staging, basis, (upload.log,), upload.replace)
             except NotFound:
                 # The batch is gone if this very upload has replaced it before.
-                if receipt := earlier(store, basis):
+                if receipt := _earlier(store, basis, upload):
                     return receipt
                 raise
-        return store.transact(lambda tx: commit(tx, rewrite))
-
-    def commit(tx: Transaction, rewrite: Rewrite | None) -> Receipt:
-        model = models.find(tx, kind.name, name) or records.new(kind, name, upload.settings)
-        if receipt := earlier(tx, model):
-            return receipt
-        recheck(kind, model, upload)
-        if rewrite:
-            rewrite.apply(tx, model)
-        elif upload.replace:
-            logs.clear(tx, model, upload.log)
-        batch = append(tx, kind, model, chunk, layout_of(columns), upload.log) if chunk else None
-        job = jobs.request(tx, model, asked=True) if upload.fit and model.log().rows else None
-        models.save(tx, model)
-        total = model.log(upload.log).rows
-        receipt = Receipt(
-            batch=batch, accepted=accepted, skipped=upload.rows.skipped, total=total, digest=digest, job=job
-        )
-        if upload.key:
-            receipts.keep(tx, model.space(receipts.SPACE), upload.key, receipt)
-        return receipt
+        return store.transact(lambda tx: _commit(tx, kind, name, upload, chunk, rewrite))
 
     with Staging(store) as staging:
-        chunk = Chunk.of(columns, staging) if accepted else None
+        chunk = Chunk.of(upload.rows.columns, staging) if row_count(upload.rows.columns) else None
         return again_if_outdated(attempt)
+
+
+def store_many(store: Store, kind: AnyKind, each: Mapping[str, Upload]) -> list[Receipt]:
+    """Append to many models, by name: to all of them or to none. Each upload must have rows."""
+
+    def commit(tx: Transaction) -> list[Receipt]:
+        tx.prefetch([models.address(kind.name, name) for name in each])
+        tx.prefetch([(STAGED, chunk.content.id) for chunk in chunks if isinstance(chunk.content, Blob)])
+        keyed = [
+            (models.find(tx, kind.name, name), upload.key) for name, upload in each.items() if upload.key
+        ]
+        tx.prefetch([(model.space(receipts.SPACE), key) for model, key in keyed if model])
+        return [
+            _commit(tx, kind, *item, chunk, None) for item, chunk in zip(each.items(), chunks, strict=True)
+        ]
+
+    with Staging(store) as staging:
+        chunks = Chunk.of_each([upload.rows.columns for upload in each.values()], staging)
+        return store.transact(commit)
+
+
+def _commit(
+    tx: Transaction, kind: AnyKind, name: str, upload: Upload, chunk: Chunk | None, rewrite: Rewrite | None
+) -> Receipt:
+    stored = models.find(tx, kind.name, name)
+    if stored and (receipt := _earlier(tx, stored, upload)):
+        return receipt
+    model = stored or records.new(kind, name, upload.settings)
+    columns = upload.rows.columns
+    if (
+        kind.check
+        and upload.log == OBSERVATIONS
+        and model.settings != upload.settings.model_dump(mode="json")
+    ):
+        # The settings have changed since the rows were checked.
+        kind.check(columns, kind.settings.model_validate(model.settings))
+    if rewrite:
+        rewrite.apply(tx, model)
+    elif upload.replace:
+        logs.clear(tx, model, upload.log)
+    batch = append(tx, kind, model, chunk, layout_of(columns), upload.log) if chunk else None
+    job = jobs.request(tx, model, asked=True) if upload.fit and model.log().rows else None
+    if job or not chunk:
+        models.save(tx, model)
+    receipt = Receipt(
+        batch=batch,
+        accepted=row_count(columns),
+        skipped=upload.rows.skipped,
+        total=model.log(upload.log).rows,
+        digest=upload.digest,
+        job=job,
+    )
+    if upload.key:
+        receipts.keep(tx, model.space(receipts.SPACE), upload.key, receipt)
+    return receipt
+
+
+def _earlier(reader: Reader, model: ModelRecord, upload: Upload) -> Receipt | None:
+    return (
+        receipts.recall(reader, model.space(receipts.SPACE), upload.key, upload.digest)
+        if upload.key
+        else None
+    )
+
+
+def receipt_reply(receipt: Receipt, rows: Rows) -> Json:
+    return receipt.model_dump(exclude={"digest", "job"}) | {"columns": dict(rows.sources)}
 
 
 def append(tx: Transaction, kind: AnyKind, model: ModelRecord, chunk: Chunk, layout: Layout, log: str) -> str:
@@ -114,16 +164,6 @@ def append_rows(
 ) -> str:
     """`append` for a few rows that are made inside the transaction."""
     return append(tx, kind, model, Chunk.of(columns), layout_of(columns), log)
-
-
-def recheck(kind: AnyKind, model: ModelRecord, upload: Upload) -> None:
-    """Check the rows again if the settings have changed since they were read."""
-    if (
-        kind.check
-        and upload.log == OBSERVATIONS
-        and model.settings != upload.settings.model_dump(mode="json")
-    ):
-        kind.check(upload.rows.columns, kind.settings.model_validate(model.settings))
 
 
 def take_back(store: Store, kind: AnyKind, name: str, batch: str) -> Json:
@@ -169,11 +209,3 @@ def _remove(store: Store, kind: AnyKind, name: str, plan: Callable[[Staging, Mod
             return store.transact(commit)
 
     return again_if_outdated(attempt)
-
-
-def _digest(upload: Upload) -> str:
-    digest = hashlib.sha256(repr((upload.log, upload.replace, upload.rows.skipped)).encode())
-    for name, column in sorted(upload.rows.columns.items()):
-        digest.update(repr((name, column.dtype.str, column.shape)).encode())
-        digest.update(column.tobytes())
-    return digest.hexdigest()[:32]

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import numpy as np
 from fastapi import Query
-from services.hypertime.settings import Settings
 from starlette.responses import Response
 
 from app.formats.columns import TIME, ReadOptions, Rows
@@ -21,6 +20,7 @@ from app.web.routing import Body, Router
 from services.arrays import Floats
 from services.errors import TooLarge
 from services.face import Json
+from services.hypertime.settings import Settings
 
 router = Router("/v1/hypertime/{name}", KIND.name)
 

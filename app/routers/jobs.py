@@ -56,7 +56,9 @@ def check_wait(runtime: Runtime, wait: float) -> None:
 
 
 async def start_and_follow(runtime: Runtime, job_id: str, wait: float) -> JobReply:
-    await runtime.io(runtime.queue.send, job_id, urgent=True)
+    if job_id not in runtime.queued:
+        runtime.queued[job_id] = True
+        await runtime.io(runtime.queue.send, job_id, urgent=True)
     return await follow(runtime, job_id, wait)
 
 

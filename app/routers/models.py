@@ -10,14 +10,15 @@ from starlette.responses import Response
 from app import plots
 from app.kind import AnyKind
 from app.lifecycle import fits, records
-from app.model_cache import FRESH
 from app.routers.jobs import check_wait, job_reply, start_and_follow
 from app.schemas.models import ChangedName, JobReply, ModelList, ModelName, ModelReply, SettingsChange, Wait
 from app.web.access import Role
 from app.web.call import Call
+from app.web.errors import TooMany
 from app.web.replies import Reply
 from app.web.routing import Body, Router
 from models_store import models
+from models_store.models import FRESH
 from services.face import Json
 
 
@@ -72,6 +73,10 @@ def router_for(kind: AnyKind) -> Router:
         200 once it has ended, 202 while it has not.
         """
         check_wait(call.runtime, wait)
+        if await call.runtime.io(call.runtime.queue.backlog) >= call.runtime.limits.max_waiting_fits:
+            raise TooMany(
+                "Too many fits are waiting (max_waiting_fits). Ask again later, or add fit workers."
+            )
         job_id = await call.runtime.io(fits.request, call.runtime.store, kind, name)
         job = await start_and_follow(call.runtime, job_id, wait)
         return Reply(job, 202 if job.status in ("queued", "running") else 200)

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from fastapi import Query
 from starlette.responses import Response
 
-from app.formats.columns import Rows
-from app.formats.tables import parse_times, read_upload, write_table
+from app.formats.tables import parse_times, write_table
+from app.ingest import ingest
 from app.kind import AnyKind
 from app.lifecycle import records, uploads
-from app.lifecycle.uploads import Upload
+from app.overload import Busy
 from app.routers.jobs import check_wait, start_and_follow
 from app.schemas.models import (
     ChangedName,
@@ -19,37 +19,25 @@ from app.schemas.models import (
     Removed,
     TableParams,
     Uploaded,
-    UploadParams,
 )
 from app.web.access import Role
-from app.web.call import SMALL_BODY, Call
-from app.web.replies import download
+from app.web.call import Call
+from app.web.replies import PARQUET, download
 from app.web.routing import Body, Router
+from app.web.uploads import take_upload
 from models_store import models
 from models_store.errors import NotFound, Unavailable
 from models_store.models import OBSERVATIONS
-from models_store.receipts import Receipt
 from services.errors import InvalidInput
-from services.face import Json, KindSettings
+from services.face import Json
 
-MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+MEDIA_TYPES = {"csv": "text/csv", "parquet": PARQUET}
 
 
 def router_for(kind: AnyKind) -> Router:
     router = Router(f"/v1/{kind.name}/{{name}}/observations", kind.name)
     body = Body(kind.upload_schema, file="A file of observations. Its format is recognised by its content.")
     Params = Annotated[kind.upload_params, Query()]  # type: ignore[name-defined]
-
-    def read(data: bytes, call: Call, settings: KindSettings, params: UploadParams) -> Rows:
-        options = params.options(call.runtime.limits, settings)
-        rows = (
-            kind.read(data, options, settings, params)
-            if kind.read
-            else read_upload(data, kind.columns, options)
-        )
-        if kind.check:
-            kind.check(rows.columns, settings)
-        return rows
 
     @router.route("POST", "", Role.WRITE, body=body, reply=Uploaded, status=201)
     async def upload(call: Call, name: ChangedName, params: Params, key: IdempotencyKey = None) -> Json:
@@ -59,24 +47,16 @@ def router_for(kind: AnyKind) -> Router:
         or none, and the reply comes once they are on disk. A row with an empty value is skipped and counted.
         The first upload creates the model.
         """
-        runtime = call.runtime
         if params.replace:
             call.require(Role.ADMIN)
-        check_wait(runtime, params.wait or 0)
-        data = await call.file()
-        model = await runtime.io(models.find, runtime.store, kind.name, name)
-        settings = uploads.settings_for(kind, model, params.timezone)
-        # Only small JSON is surely quick: a small file may be packed, or need a library to be imported.
-        light = len(data) <= SMALL_BODY and data.startswith((b"{", b"["))
-        rows = await runtime.compute(lambda: read(data, call, settings, params), heavy=not light)
-        order = Upload(rows, settings, replace=params.replace, key=key, fit=params.wait is not None)
-        receipt = await runtime.io(uploads.store_upload, runtime.store, kind, name, order)
-        reply = receipt_reply(receipt, rows)
-        if receipt.job:
+        check_wait(call.runtime, params.wait or 0)
+        given = params.model_dump(mode="json", exclude_unset=True, by_alias=True)
+        reply = await take_upload(call, ingest, kind.name, name, given, key)
+        if job_id := reply.get("job"):
             # The rows are stored, so nothing that happens to their fit may look like a failed upload.
             reply["job"] = None
-            with suppress(Unavailable, NotFound):
-                reply["job"] = await start_and_follow(runtime, receipt.job, params.wait or 0)
+            with suppress(Unavailable, NotFound, Busy):
+                reply["job"] = await start_and_follow(call.runtime, job_id, params.wait or 0)
         return reply
 
     @router.route("GET", "", Role.READ, reply=tuple(MEDIA_TYPES.values()))
@@ -120,7 +100,3 @@ def router_for(kind: AnyKind) -> Router:
         )
 
     return router
-
-
-def receipt_reply(receipt: Receipt, rows: Rows) -> Json:
-    return receipt.model_dump(exclude={"digest", "job"}) | {"columns": dict(rows.sources)}

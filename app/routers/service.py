@@ -4,6 +4,8 @@ import time
 
 from starlette.responses import RedirectResponse, Response
 
+from app import metrics
+from app.kinds import KINDS
 from app.limits import Limits
 from app.schemas.service import Health, Readiness
 from app.web.access import Role
@@ -51,6 +53,16 @@ async def readiness(call: Call) -> Json:
             raise Unavailable("The store is unavailable, and this worker holds no models.") from None
         return {"status": "degraded", "store": "unavailable", "fit_workers": None}
     return {"status": "ready" if slots else "degraded", "store": "ok", "fit_workers": slots}
+
+
+@router.route("GET", "/metrics", Role.READ, reply=("text/plain",))
+async def get_metrics(call: Call) -> Response:
+    """Prometheus metrics.
+
+    Requests are counted over all the workers of this server. Fits, the queue and models are those of the store.
+    """
+    text = await call.runtime.io(metrics.scrape, call.runtime.store, KINDS)
+    return Response(text, media_type="text/plain; version=0.0.4")
 
 
 @router.route("GET", "/v1/limits", Role.READ, reply=Limits)

@@ -8,12 +8,12 @@ from starlette.responses import Response
 
 from app.kind import AnyKind
 from app.lifecycle import history
-from app.model_cache import FRESH
 from app.schemas.models import Activation, ActiveVersion, ChangedName, ModelName, VersionList
 from app.web.access import Role
 from app.web.call import Call
 from app.web.replies import download
 from app.web.routing import Body, Router
+from models_store.models import FRESH
 from services.face import Json
 
 BINARY = "application/octet-stream"

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.websockets import WebSocket
 
 from app.formats.tables import read_json
@@ -24,8 +24,15 @@ MAX_PARTS = 8
 
 
 class Call(Request):
+    """Attributes:
+    fields: The raw headers, by their names in lower case. Quicker to reach than `headers`.
+    held: The bytes of this body that count towards the process's budget.
+    """
+
     runtime: Runtime
     role: Role
+    fields: dict[bytes, bytes]
+    held = 0
 
     def require(self, role: Role) -> None:
         """For a parameter that needs a stronger key than its route does."""
@@ -34,18 +41,25 @@ class Call(Request):
     async def stream(self) -> AsyncGenerator[bytes, None]:
         """Every way of reading the body comes through here."""
         limits = self.runtime.limits
-        is_json = self.headers.get("content-type", "").lower().startswith("application/json")
+        is_json = self.fields.get(b"content-type", b"").lower().startswith(b"application/json")
         name = (
             "max_json_bytes"
             if is_json and limits.max_json_bytes < limits.max_body_bytes
             else "max_body_bytes"
         )
-        limit, received = getattr(limits, name), 0
-        if int(self.headers.get("content-length", 0)) <= limit:
-            async for piece in super().stream():
+        limit, received, more = getattr(limits, name), 0, True
+        if int(self.fields.get(b"content-length", 0)) <= limit:
+            while more:
+                message = await self.receive()
+                if message["type"] == "http.disconnect":
+                    raise ClientDisconnect("The client left, or stalled, before its body was complete.")
+                piece, more = message.get("body", b""), message.get("more_body", False)
                 received += len(piece)
                 if received > limit:
                     break
+                if received > SMALL_BODY:
+                    self.runtime.bodies.take(len(piece))
+                    self.held += len(piece)
                 yield piece
             else:
                 return
@@ -53,7 +67,7 @@ class Call(Request):
 
     @property
     def is_multipart(self) -> bool:
-        return self.headers.get("content-type", "").lower().startswith("multipart/form-data")
+        return self.fields.get(b"content-type", b"").lower().startswith(b"multipart/form-data")
 
     async def parts(self) -> dict[str, bytes]:
         """The fields and files of a multipart body."""

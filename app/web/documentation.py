@@ -14,6 +14,8 @@ from app import VERSION
 from app.schemas.service import Problem
 from app.web.access import KEY_NAMES, Role
 from app.web.errors import WrongMethod, problem_reply
+from app.web.queries import TABLE
+from app.web.replies import ARROW, PARQUET
 from app.web.routing import WEBSOCKET, Body, Route
 from models_store.errors import NotFound
 from services.face import Json
@@ -84,6 +86,10 @@ def _operation(route: Route, schemas: Json) -> APIRoute:
     if route.needs is not Role.ANYONE:
         extra["security"] = [{"key": []}]
         description += f"\n\nWhere keys are set, needs at least `{KEY_NAMES[route.needs]}`."
+    if route.body and route.body.file == TABLE:
+        responses[route.status] = {
+            "content": {media_type: {"schema": BINARY} for media_type in (ARROW, PARQUET)}
+        }
     files: Json = {}
     if isinstance(route.reply, tuple):
         responses[route.status] = {"content": {media_type: {"schema": BINARY} for media_type in route.reply}}

@@ -7,6 +7,7 @@ from pydantic_core import ErrorDetails
 from starlette.requests import ClientDisconnect
 
 from app.logs import logger
+from app.overload import Busy
 from app.web.access import Forbidden, Unauthorized
 from app.web.replies import Reply
 from models_store.errors import Conflict, Damaged, NotFound, Outdated, Unavailable
@@ -20,6 +21,17 @@ class WrongMethod(Exception):
         super().__init__(f"This path takes {self.allowed}.")
 
 
+class TooMany(Exception):
+    """The client asks for more than the service can get through."""
+
+
+class Relayed(Exception):
+    """A problem as a child process has stated it."""
+
+    def __init__(self, content: Json) -> None:
+        self.content = content
+
+
 STATUSES: dict[type[Exception], int] = {
     ClientDisconnect: 400,
     Unauthorized: 401,
@@ -31,15 +43,19 @@ STATUSES: dict[type[Exception], int] = {
     InvalidInput: 422,
     ValidationError: 422,
     Damaged: 422,
+    TooMany: 429,
+    Busy: 503,
     Unavailable: 503,
     Outdated: 503,
 }
-HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "10"}, 503: {"Retry-After": "1"}}
 # Python renamed these phrases in 3.13, after RFC 9110.
 TITLES = {413: "Content Too Large", 422: "Unprocessable Content"}
 
 
 def problem(error: Exception) -> Json:
+    if isinstance(error, Relayed):
+        return error.content
     status = next((STATUSES[base] for base in type(error).__mro__ if base in STATUSES), 500)
     if status == 500:
         logger.error("A request failed.", exc_info=error)
@@ -59,7 +75,9 @@ def problem(error: Exception) -> Json:
 def problem_reply(error: Exception) -> Reply:
     content = problem(error)
     headers = {"Allow": error.allowed} if isinstance(error, WrongMethod) else HEADERS.get(content["status"])
-    return Reply(content, content["status"], headers, "application/problem+json")
+    reply = Reply(content, content["status"], b"application/problem+json")
+    reply.headers.update(headers or {})
+    return reply
 
 
 def _explain(fault: ErrorDetails) -> str:

@@ -1,5 +1,9 @@
 """The ASGI application: every request is matched and has its key checked here, before any handler runs."""
 
+import itertools
+import re
+import secrets
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -8,13 +12,18 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketDisconnect, WebSocketState
 
+from app import metrics
+from app.logs import logger
 from app.runtime import Runtime
 from app.web.access import Access, Role, require
 from app.web.call import Call, Socket
 from app.web.errors import WrongMethod, problem, problem_reply
 from app.web.replies import Reply, encode
 from app.web.routing import WEBSOCKET, Route
-from models_store.errors import NotFound
+from models_store.errors import NotFound, Unavailable
+
+# A client's own id for a request is kept if it is safe to log.
+REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 
 
 class Gateway:
@@ -31,36 +40,62 @@ class Gateway:
         for route in routes:
             parts = route.path.split("/")
             self._routes[(*parts[1:3], "" if "{" in parts[-1] else parts[-1])].append(route)
+        # The ids of requests are this process's prefix and a count.
+        self._prefix, self._count = secrets.token_hex(4).encode(), itertools.count(1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer: ASGIApp | None
+        started, method, fields = time.perf_counter(), scope.get("method", WEBSOCKET), dict(scope["headers"])
+        request_id = fields.get(b"x-request-id")
+        if request_id is None or not REQUEST_ID.fullmatch(request_id):
+            request_id = b"%b-%d" % (self._prefix, next(self._count))
+        route = call = None
         try:
-            answer = await self._answer(scope, receive, send)
+            role = self._access.role(fields)
+            try:
+                route, path = self._match("GET" if method == "HEAD" else method, scope["path"])
+            except (NotFound, WrongMethod) as error:
+                if (
+                    isinstance(error, NotFound)
+                    and method != WEBSOCKET
+                    and not scope["path"].startswith("/v1")
+                ):
+                    return await self._pages()(scope, receive, send)
+                require(role, Role.READ)
+                raise
+            require(role, route.needs)
+            if method == WEBSOCKET:
+                socket = Socket(scope, receive, send)
+                socket.runtime, socket.role = self._runtime, role
+                return await _converse(route, socket, route.parameters.bind(socket, path))
+            call = Call(scope, receive, send)
+            call.runtime, call.role, call.fields = self._runtime, role, fields
+            result = await route.handler(call, **route.parameters.bind(call, path))
+            reply = result if isinstance(result, Response) else Reply(result, route.status)
         except Exception as error:
-            answer = problem_reply(error)
-        if answer is not None:
-            await answer(scope, receive, send)
+            reply = problem_reply(error)
+            if isinstance(error, Unavailable):
+                metrics.STORE_ERRORS.inc()
+        finally:
+            if call is not None and call.held:
+                self._runtime.bodies.give_back(call.held)
 
-    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> ASGIApp | None:
-        role = self._access.role(scope)
-        method = scope.get("method", WEBSOCKET)
-        try:
-            route, path = self._match("GET" if method == "HEAD" else method, scope["path"])
-        except (NotFound, WrongMethod) as error:
-            if isinstance(error, NotFound) and method != WEBSOCKET and not scope["path"].startswith("/v1"):
-                return self._pages()
-            require(role, Role.READ)
-            raise
-        require(role, route.needs)
-
-        call = Socket(scope, receive, send) if method == WEBSOCKET else Call(scope, receive, send)
-        call.runtime, call.role = self._runtime, role
-        arguments = route.parameters.bind(call, path)
-        if isinstance(call, Socket):
-            await _converse(route, call, arguments)
-            return None
-        result = await route.handler(call, **arguments)
-        return result if isinstance(result, Response) else Reply(result, route.status)
+        reply.raw_headers.append((b"x-request-id", request_id))
+        await reply(scope, receive, send)
+        status, seconds = reply.status_code, time.perf_counter() - started
+        metrics.requests(*((route.method, route.path) if route else ("", "")), status).observe(seconds)
+        if status >= 400 or (route and route.needs is Role.ADMIN):
+            # Never the query string or a header, where a client may have put a key.
+            cause = bytes(reply.body).decode() if status >= 500 else ""
+            logger.info(
+                "%s %s %.200r %d %.0f ms %s",
+                request_id.decode(),
+                method,
+                scope["path"],
+                status,
+                1000 * seconds,
+                cause,
+            )
+        return None
 
     def _match(self, method: str, path: str) -> tuple[Route, dict[str, str]]:
         parts, allowed = path.split("/"), set()

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Collection, Sequence
 
+from starlette.responses import Response
+
 from app.formats.columns import Column, Rows
 from app.formats.tables import read_query
 from app.schemas.models import TableParams
 from app.web.call import Call
-from app.web.replies import Reply
+from app.web.replies import ARROW, PARQUET, Reply
 from services.face import Json, KindSettings
 
 TABLE = "A table with the same columns, in any format that uploads take."
@@ -21,11 +23,32 @@ async def answer_rows(
     settings: KindSettings,
     answer: Callable[[Rows], Json],
     extras: Collection[str] = (),
-) -> Reply:
-    """Read the body's columns, and the JSON fields named in `extras`, and reply with what `answer` makes of them."""
+) -> Response:
+    """Read the body's columns, and the JSON fields named in `extras`, and reply with what `answer` makes of them.
+
+    In that reply, an array has the rows on its first axis.
+    """
     data = await call.file()
     options = params.options(call.runtime.limits, settings)
-    light = len(data) <= SMALL_QUERY and data.startswith(b"{")
-    return await call.runtime.compute(
-        lambda: Reply(answer(read_query(data, wanted, options, extras))), heavy=not light
-    )
+    table_type = _table_type(call)
+
+    def work() -> Response:
+        content = answer(read_query(data, wanted, options, extras))
+        if table_type is None:
+            return Reply(content)
+        from app.web.arrow_replies import table_bytes
+
+        return Response(table_bytes(content, table_type), media_type=table_type)
+
+    light = len(data) <= SMALL_QUERY and data.startswith(b"{") and table_type is None
+    return work() if light else await call.runtime.compute(work)
+
+
+def _table_type(call: Call) -> str | None:
+    """Arrow or Parquet, if the client names it in `Accept` before JSON."""
+    accepted = call.fields.get(b"accept", b"")
+    if b"/vnd." not in accepted:
+        return None
+    names = (part.partition(";")[0].strip() for part in accepted.decode("latin-1").lower().split(","))
+    first = next((name for name in names if name in (ARROW, PARQUET, "application/json")), None)
+    return None if first == "application/json" else first

@@ -1,6 +1,6 @@
 """The little that a database must offer: ordered spaces of keys, and an atomic, durable commit."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
@@ -39,6 +39,9 @@ class Backend(Protocol):
 
         Returns False, having changed nothing, if a value is not as expected or it is another writer's turn.
         """
+
+    def snapshot(self) -> Generator[tuple[str, str, bytes], None, None]:
+        """Every space, key and value as of one instant, while writers go on. An entry may come twice."""
 
     def huey(self, **options: object) -> Huey:
         """A task queue that every user of this database shares."""

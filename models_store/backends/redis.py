@@ -3,8 +3,9 @@
 import secrets
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 import redis
@@ -12,7 +13,7 @@ from huey import Huey, PriorityRedisHuey
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from models_store.backends import Address
+from models_store.backends import Address, lua
 from models_store.errors import Full, Unavailable, Unusable
 
 # Seconds. A request may wait for one call that hangs and then make its own, and still end within 5 s.
@@ -22,50 +23,8 @@ REST = 0.5
 # A turn ends by itself after this many seconds, in case its holder died.
 TURN = 3.0
 
-NAMES = """
-local turn = 'robocast:turn'
-local function values(space) return 'robocast:values:' .. space end
-local function keys(space) return 'robocast:keys:' .. space end
-"""
-
-GET = """
-local found = {}
-for i = 1, #ARGV, 2 do found[#found + 1] = redis.call('HGET', values(ARGV[i]), ARGV[i + 1]) end
-return found
-"""
-
-SCAN = """
-local found = {}
-for i, key in ipairs(redis.call('ZRANGEBYLEX', keys(ARGV[1]), '[' .. ARGV[2], '+', 'LIMIT', 0, ARGV[3])) do
-    found[i] = {key, redis.call('HGET', values(ARGV[1]), key)}
-end
-return found
-"""
-
-# ARGV is the holder of the turn, then (step, space, key, value) for each step, conditions first. A full Redis
-# refuses a script only before its first write, so a commit is never cut short and deleting still works.
-COMMIT = """
-if (redis.call('GET', turn) or ARGV[1]) ~= ARGV[1] then return 0 end
-for i = 2, #ARGV, 4 do
-    local step, space, key, value = ARGV[i], ARGV[i + 1], ARGV[i + 2], ARGV[i + 3]
-    if step == 'equal' then
-        if redis.call('HGET', values(space), key) ~= value then return 0 end
-    elseif step == 'absent' then
-        if redis.call('HEXISTS', values(space), key) == 1 then return 0 end
-    elseif step == 'drop' then
-        redis.call('UNLINK', values(space), keys(space))
-    elseif step == 'delete' then
-        redis.call('HDEL', values(space), key)
-        redis.call('ZREM', keys(space), key)
-    elseif redis.call('HSET', values(space), key, value) == 1 then
-        redis.call('ZADD', keys(space), 0, key)
-    end
-end
-return 1
-"""
-
-TAKE_TURN = "return redis.call('SET', turn, ARGV[1], 'NX', 'PX', ARGV[2]) and 1 or 0"
-END_TURN = "if redis.call('GET', turn) == ARGV[1] then redis.call('DEL', turn) end"
+# A snapshot ends by itself if its reader is silent for this many milliseconds.
+SNAPSHOT_LEASE = 60_000
 
 
 class RedisBackend:
@@ -81,8 +40,7 @@ class RedisBackend:
             raise Unusable(
                 "The store's URL is not of the form redis://[:PASSWORD@]HOST[:PORT][/DB]."
             ) from error
-        scripts = (GET, SCAN, COMMIT, TAKE_TURN, END_TURN)
-        self._scripts = {script: self._client.register_script(NAMES + script) for script in scripts}
+        self._script = cache(lambda script: self._client.register_script(lua.NAMES + script))
         self._local = threading.local()
         self._rest_until = 0.0
 
@@ -108,10 +66,10 @@ class RedisBackend:
             raise Unusable(f"This Redis could lose acknowledged uploads. Set: {'; '.join(remedies)}.")
 
     def get(self, addresses: Sequence[Address]) -> list[bytes | None]:
-        return self._run(GET, [part for address in addresses for part in address])
+        return self._run(lua.GET, [part for address in addresses for part in address])
 
     def scan(self, space: str, start: str, limit: int) -> list[tuple[str, bytes]]:
-        return [(key.decode(), value) for key, value in self._run(SCAN, [space, start, limit])]
+        return [(key.decode(), value) for key, value in self._run(lua.SCAN, [space, start, limit])]
 
     @contextmanager
     def turn(self, contended: bool) -> Iterator[None]:
@@ -119,7 +77,9 @@ class RedisBackend:
         self._local.holder = holder = secrets.token_hex(8)
         deadline = time.monotonic() + TURN
         while (
-            contended and time.monotonic() < deadline and not self._run(TAKE_TURN, [holder, int(TURN * 1000)])
+            contended
+            and time.monotonic() < deadline
+            and not self._run(lua.TAKE_TURN, [holder, int(TURN * 1000)])
         ):
             time.sleep(0.001)
         try:
@@ -127,7 +87,7 @@ class RedisBackend:
         finally:
             if contended:
                 with suppress(Unavailable):
-                    self._run(END_TURN, [holder])
+                    self._run(lua.END_TURN, [holder])
 
     def commit(
         self,
@@ -140,16 +100,37 @@ class RedisBackend:
             steps += ("absent", *address, "") if value is None else ("equal", *address, value)
         for space in drops:
             steps += ("drop", space, "", "")
-        for address, value in writes.items():
+        for address, value in sorted(writes.items(), key=lambda write: write[1] is not None):
             steps += ("delete", *address, "") if value is None else ("put", *address, value)
-        return bool(self._run(COMMIT, steps))
+        return bool(self._run(lua.COMMIT, steps))
+
+    def snapshot(self) -> Generator[tuple[str, str, bytes], None, None]:
+        lease = secrets.token_hex(8), SNAPSHOT_LEASE
+        if not self._run(lua.BEGIN_SNAPSHOT, lease):
+            raise Unavailable("Another backup is running, or was killed less than a minute ago.")
+        try:
+            with self._translated():
+                keys = self._client.scan_iter(lua.KEYS + "*", count=1000)
+                spaces = {key.decode().removeprefix(lua.KEYS) for key in keys}
+                # A space that vanished during that scan has been noted as changed.
+                spaces |= {space.decode() for space in self._client.sscan_iter(lua.CHANGED, count=1000)}
+            for space in sorted(spaces):
+                # What has changed is read last, so that nothing is missed that changes in the meantime.
+                for script, start in ((lua.UNCHANGED_PAGE, "-"), (lua.CHANGED_PAGE, "0")):
+                    cursor: str | bytes | None = start
+                    while cursor:
+                        cursor, *found = self._run(script, [*lease, space, cursor])
+                        yield from ((space, key.decode(), value) for key, value in found)
+        finally:
+            with suppress(Unavailable):
+                self._run(lua.END_SNAPSHOT, lease)
 
     def huey(self, **options: object) -> Huey:
         return PriorityRedisHuey(connection_pool=self._client.connection_pool, **options)
 
     def _run(self, script: str, arguments: Sequence[str | bytes | int]) -> Any:
         with self._translated():
-            return self._scripts[script](args=arguments)
+            return self._script(script)(args=arguments)
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

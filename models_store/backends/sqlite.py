@@ -3,7 +3,7 @@
 import fcntl
 import sqlite3
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -79,6 +79,11 @@ class SqliteBackend:
             )
             database.commit()
             return True
+
+    def snapshot(self) -> Generator[tuple[str, str, bytes], None, None]:
+        # One statement reads one state of the file. Its connection is its own, so that this thread can write.
+        with SqliteBackend(self.path)._database() as database:
+            yield from database.execute("SELECT space, key, value FROM entries ORDER BY space, key")
 
     def huey(self, **options: object) -> Huey:
         # huey's writers do not take our turn, so its file does without a write-ahead log.

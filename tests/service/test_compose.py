@@ -17,7 +17,9 @@ KEY = "a-long-random-secret"
 def settings_of(service, store):
     """The service's variables as compose would fill them in, with only the key given."""
     filled = {
-        name.removeprefix("ROBOCAST_").lower(): re.sub(r"\$\{\w+:(?:-(.*)|\?.*)}", lambda m: KEY if m[1] is None else m[1], value)
+        name.removeprefix("ROBOCAST_").lower(): re.sub(
+            r"\$\{\w+:(?:-(.*)|\?.*)}", lambda m: KEY if m[1] is None else m[1], value
+        )
         for name, value in SERVICES[service]["environment"].items()
     }
     return filled | {"store": store}
@@ -37,7 +39,9 @@ def test_the_services_upload_fit_and_answer_and_pass_their_health_checks(tmp_pat
         server = Server(**settings_of("api", redis.url))
         server.command += SERVICES["api"]["command"][1:]
         worker_settings = settings_of("worker", redis.url)
-        worker = Process([sys.executable, "-m", "app.cli", *SERVICES["worker"]["command"]], environment(**worker_settings))
+        worker = Process(
+            [sys.executable, "-m", "app.cli", *SERVICES["worker"]["command"]], environment(**worker_settings)
+        )
 
         def worker_is_healthy():
             return robocast(*SERVICES["worker"]["healthcheck"]["test"][2:], **worker_settings).returncode == 0

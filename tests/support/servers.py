@@ -113,9 +113,7 @@ class Redis(Process):
         self.client = redis.Redis.from_url(self.url)
         Path(folder).mkdir(parents=True, exist_ok=True)
         program = shutil.which("redis-server")
-        super().__init__(
-            [program, "--bind", "127.0.0.1", "--port", self.port, "--dir", folder, *options]
-        )
+        super().__init__([program, "--bind", "127.0.0.1", "--port", self.port, "--dir", folder, *options])
 
     def answers(self):
         with suppress(redis.ConnectionError):

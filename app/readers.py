@@ -1,0 +1,70 @@
+"""Child processes that read and store uploaded files for an API worker.
+
+Parsing holds the interpreter's lock, loads large libraries, and may take much memory or crash on a bad file.
+In a child, none of that reaches queries. Each way, a message is a line of JSON, and a request's is followed by
+the file's bytes.
+"""
+
+import subprocess
+import threading
+from contextlib import suppress
+
+import orjson
+
+from app.overload import Pool
+from app.processes import end, spawn
+from models_store.errors import Unavailable
+from services.face import Json
+
+# A child that has had no work for this many seconds is ended, and its memory given back.
+IDLE = 120
+
+
+class Readers:
+    def __init__(self) -> None:
+        self._pool = Pool(2, 250, "uploads")
+        self._idle: list[tuple[subprocess.Popen[bytes], threading.Timer]] = []
+
+    async def ask(self, request: Json, data: bytes) -> Json:
+        return await self._pool.run(lambda: self._ask(request, data))
+
+    def _ask(self, request: Json, data: bytes) -> Json:
+        child = self._take()
+        assert child.stdin is not None
+        assert child.stdout is not None
+        line = b""
+        with (
+            suppress(BrokenPipeError),
+            open(child.stdin.fileno(), "wb", closefd=False) as requests,
+            open(child.stdout.fileno(), "rb", closefd=False) as replies,
+        ):
+            requests.write(orjson.dumps(request | {"size": len(data)}, option=orjson.OPT_APPEND_NEWLINE))
+            requests.write(data)
+            requests.flush()
+            line = replies.readline()
+        if not line.endswith(b"\n"):
+            end(child)
+            raise Unavailable(
+                "The process that read this upload died, perhaps for lack of memory. The upload may have been "
+                "stored: send it again with its Idempotency-Key, or in smaller parts."
+            )
+        timer = threading.Timer(IDLE, lambda: self._retire(child, timer))
+        timer.daemon = True
+        self._idle.append((child, timer))
+        timer.start()
+        return orjson.loads(line)
+
+    def _take(self) -> subprocess.Popen[bytes]:
+        with suppress(IndexError):
+            while True:
+                child, timer = self._idle.pop()
+                timer.cancel()
+                if child.poll() is None:
+                    return child
+                end(child)
+        return spawn("app.reading", replies=True)
+
+    def _retire(self, child: subprocess.Popen[bytes], timer: threading.Timer) -> None:
+        with suppress(ValueError):
+            self._idle.remove((child, timer))
+            end(child)
