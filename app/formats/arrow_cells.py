@@ -1,5 +1,6 @@
 """Arrow columns of any type to times, numbers or text."""
 
+from contextlib import suppress
 from datetime import date, datetime
 from typing import Any
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.formats.cells import Cells, refuse
+from app.formats.cells import BadCell, Cells, refuse
 from app.formats.clock import from_clock, unix_seconds
 from app.formats.columns import ReadOptions
 from app.formats.dates import text_times
@@ -37,18 +38,11 @@ def times(cells: pa.ChunkedArray, options: ReadOptions) -> tuple[Floats, bool]:
         return _timestamps(cells, options), False
     if cells.type != _TEXT:
         return unix_seconds(numbers(cells)), True
-    start = pc.utf8_trim_whitespace(cells[:100])
-    if pc.all(pc.match_substring_regex(start, r"^[+-]?[\d.,]*$")).as_py():
-        dotted_date = pc.any(pc.match_substring_regex(start, r"\.\d\d?\.")).as_py()
-        if not dotted_date and not _has_dates(cells):
-            return unix_seconds(text_numbers(cells, decimal_comma=True)), True
+    with suppress(BadCell):
+        # The first few cells save trying every date as a number.
+        text_numbers(cells[:100], decimal_comma=True)
+        return unix_seconds(text_numbers(cells, decimal_comma=True)), True
     return text_times(cells.combine_chunks(), options), False
-
-
-def _has_dates(text: pa.ChunkedArray) -> bool:
-    """Whether a column that starts with numbers may go on with dates."""
-    characters = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in text.chunks)
-    return any(((part == ord(":")) | (part == ord("/")) | (part == ord("-"))).any() for part in characters)
 
 
 def _timestamps(cells: pa.ChunkedArray, options: ReadOptions) -> Floats:

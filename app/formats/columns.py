@@ -22,6 +22,8 @@ class Column:
         may_be_empty: An empty cell is NaN or "", and does not make its row skipped.
         numbered: The result is rows × n. JSON gives a list of lists under `name`. A table gives n columns
             with `name` or an alias, then a number from 0 or 1: `q1, q2` or `lidar_0, lidar_1`.
+        like: An earlier numbered column whose numbers and width this one shares. A table may then give only
+            some of the numbers, such as `label_3` beside `lidar_0` to `lidar_8`, and the rest are empty.
     """
 
     name: str
@@ -30,6 +32,7 @@ class Column:
     required: bool = True
     may_be_empty: bool = False
     numbered: bool = False
+    like: str | None = None
 
 
 TIME = Column("t", "time", ("time", "timestamp", "stamp", "datetime", "date", "ds"))

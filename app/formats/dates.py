@@ -98,10 +98,10 @@ def _is_whole(spelling: re.Match[str]) -> bool:
     name = spelling.groupdict().get("name")
     if name is not None and name not in _MONTHS:
         return False
-    if spelling["hour"] is None:
+    if spelling["minute"] is None:
         return True
     clock = spelling.string[spelling.start("hour") : max(spelling.end("minute"), spelling.end("second"))]
-    return clock in ("", "0000", "000000", "00.00.00", "0:00", "00:00", "0:00:00", "00:00:00")
+    return clock in ("0000", "000000", "00.00.00", "0:00", "00:00", "0:00:00", "00:00:00")
 
 
 class _Parts:

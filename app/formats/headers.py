@@ -28,6 +28,12 @@ class Match:
     headers: tuple[str, ...]
 
     @property
+    def numbers(self) -> list[int]:
+        """The number in each header of a numbered column. Empty if one header holds it all."""
+        keys = [key(header) for header in self.headers]
+        return [_number(k) for k in keys if self.column.numbered and _stem(k) != k]
+
+    @property
     def source(self) -> str:
         if self.column.numbered and len(self.headers) > 1:
             return f"{self.headers[0]} … {self.headers[-1]}"
@@ -62,9 +68,7 @@ def check_width(width: int, limits: Limits) -> None:
 def match(headers: Sequence[str], wanted: Sequence[Column], options: ReadOptions) -> list[Match]:
     """Find each wanted column. Its own name wins over an alias, and two aliases are refused."""
     check_width(len(headers), options.limits)
-    names = [column.name for column in wanted]
-    if unknown := [name for name in options.columns if name not in names]:
-        raise InvalidInput(f"?columns= names {listed(unknown)}, but the columns here are {listed(names)}.")
+    _check_choices(wanted, options)
     keys = [key(header) for header in headers]
     matches = []
     for column in wanted:
@@ -79,6 +83,7 @@ def match(headers: Sequence[str], wanted: Sequence[Column], options: ReadOptions
 
 def find_header(rows: Iterable[Sequence[str]], wanted: Sequence[Column], options: ReadOptions) -> int | None:
     """The first row that names every needed column, or None."""
+    _check_choices(wanted, options)
     return next((i for i, row in enumerate(rows) if not _lacking(row, wanted, options)), None)
 
 
@@ -89,6 +94,12 @@ def no_header(rows: Iterable[Sequence[str]], wanted: Sequence[Column], options: 
         return InvalidInput("The file is empty. Send a header row and then the data.")
     nearest = min(filled, key=lambda row: (len(_lacking(row, wanted, options)), sum(map(bool, row)) < 2))
     return _missing(_lacking(nearest, wanted, options)[0], nearest, options)
+
+
+def _check_choices(wanted: Sequence[Column], options: ReadOptions) -> None:
+    names = [column.name for column in wanted]
+    if unknown := [name for name in options.columns if name not in names]:
+        raise InvalidInput(f"?columns= names {listed(unknown)}, but the columns here are {listed(names)}.")
 
 
 def _needed(column: Column, options: ReadOptions) -> bool:
@@ -117,13 +128,18 @@ def _stem(header_key: str) -> str:
     return header_key.rstrip("0123456789")
 
 
+def _number(header_key: str) -> int:
+    return int(header_key.removeprefix(_stem(header_key)))
+
+
 def _settle(column: Column, places: list[int], headers: Sequence[str], keys: list[str]) -> list[int]:
     """The candidates in the order that they are read, if they make one column."""
     stems = {_stem(keys[i]) for i in places}
     if column.numbered and len(stems) == 1 and keys[places[0]] not in stems:
-        numbered = sorted((int(keys[i].removeprefix(_stem(keys[i]))), i) for i in places)
+        numbered = sorted((_number(keys[i]), i) for i in places)
         numbers = [number for number, _ in numbered]
-        if numbers[0] > 1 or numbers != list(range(numbers[0], numbers[0] + len(numbers))):
+        gaps = numbers[0] > 1 or numbers[-1] - numbers[0] >= len(numbers)
+        if len(set(numbers)) < len(numbers) or (gaps and not column.like):
             raise InvalidInput(
                 f"The columns of {column.name} must be numbered from 0 or 1 with no gap or repeat, "
                 f"but they are {listed([headers[i] for _, i in numbered], 64)}."
@@ -149,8 +165,8 @@ def _missing(column: Column, headers: Sequence[str], options: ReadOptions) -> In
     if column.name in options.columns:
         chosen = shown(options.columns[column.name])
         return InvalidInput(f"There is no column {chosen}, which ?columns= gives for {column.name}. {found}")
-    names = " or ".join(name + "1…" * column.numbered for name in (column.name, *column.aliases))
+    names = ", ".join(name + "1…" * column.numbered for name in (column.name, *column.aliases))
     return InvalidInput(
-        f"The column {column.name} is missing. {found} Call it {names}, "
+        f"The column {column.name} is missing. {found} It is found as {names}; "
         f"or name it with ?columns={column.name}:HEADER."
     )

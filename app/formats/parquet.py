@@ -1,6 +1,7 @@
 """Parquet files."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,10 +24,7 @@ def read_parquet(data: bytes, wanted: Sequence[Column], options: ReadOptions, qu
         names = {headers[i] for found in matches for i in found.places}
         leaves = [i for i, path in enumerate(file.reader.column_paths) if path[0] in names]
         _check_size(file.metadata, leaves, options.limits, query)
-        # Text stays a dictionary until its size is known: a few bytes can repeat a long text in every row.
-        file = pq.ParquetFile(pa.BufferReader(data), metadata=file.metadata, read_dictionary=leaves)
-        table = file.reader.read_all(column_indices=leaves, use_threads=False)
-        table.validate(full=True)
+        table = _load(data, file.metadata, leaves, options.limits)
         cells = {
             i: _cells(table[headers[i]], headers[i], found.column.numbered, options.limits)
             for found in matches
@@ -46,6 +44,26 @@ def _check_size(metadata: pq.FileMetaData, leaves: list[int], limits: Limits, qu
         chunks = (group.column(leaf) for group in groups)
         size += sum(max(chunk.total_uncompressed_size, value_size * chunk.num_values) for chunk in chunks)
     check_unpacked(size, limits, "The Parquet file")
+
+
+def _load(data: bytes, metadata: pq.FileMetaData, leaves: list[int], limits: Limits) -> pa.Table:
+    """Some columns, in bounded memory although a few bytes can repeat a long text in every row."""
+    as_dictionary, batch_rows = set(leaves), 2**20
+    for group, leaf in product(range(metadata.num_row_groups), leaves):
+        chunk = metadata.row_group(group).column(leaf)
+        # Arrow cannot keep these as a dictionary. In the second, each text may repeat the one before.
+        if {"DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY"} & set(chunk.encodings):
+            as_dictionary.discard(leaf)
+        if "DELTA_BYTE_ARRAY" in chunk.encodings:
+            batch_rows = min(batch_rows, limits.max_unpacked_bytes // max(chunk.total_uncompressed_size, 1))
+    file = pq.ParquetFile(pa.BufferReader(data), metadata=metadata, read_dictionary=sorted(as_dictionary))
+    batches, size = [], 0
+    for batch in file.reader.iter_batches(batch_rows, range(metadata.num_row_groups), leaves, False):
+        batch.validate(full=True)
+        batches.append(batch)
+        size += batch.nbytes
+        check_unpacked(size, limits, "The Parquet file")
+    return pa.Table.from_batches(batches) if batches else file.schema_arrow.empty_table()
 
 
 def _cells(cells: pa.ChunkedArray, header: str, numbered: bool, limits: Limits) -> pa.ChunkedArray | Nested:

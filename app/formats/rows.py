@@ -1,6 +1,6 @@
 """From the cells of any table format to checked rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -46,7 +46,7 @@ class Table:
         from app.formats.numbers import decimal_mark
 
         numeric = (self.cells[i] for m in self.matches if m.column.type != "text" for i in m.places)
-        texts = (cells for cells in numeric if getattr(cells, "type", None) == "string")
+        texts: Iterator[Any] = (cells for cells in numeric if getattr(cells, "type", None) == "string")
         mark = next(filter(None, (decimal_mark(text[:1000]) for text in texts)), None)
         return mark == "," if mark else self.semicolons or None
 
@@ -75,13 +75,29 @@ def to_rows(table: Table, options: ReadOptions, query: bool) -> Rows:
         values = parts[0] if len(parts) == 1 else np.column_stack(parts)
         if match.column.numbered and values.ndim == 1:
             values = values[:, None]
+        if match.column.like and match.numbers:
+            values = _spread(values, match, table, columns, options.limits)
         if _needs_values(match.column):
             empty |= _is_empty(values).any(axis=1) if values.ndim == 2 else _is_empty(values)
         columns[match.column.name] = values
     if empty.any():
         columns = {name: values[~empty] for name, values in columns.items()}
-    columns = {name: np.require(values, requirements="CW") for name, values in columns.items()}
+    columns = {name: np.require(values, requirements=["C", "W"]) for name, values in columns.items()}
     return Rows(columns, count - row_count(columns), {m.column.name: m.source for m in table.matches})
+
+
+def _spread(
+    values: NDArray[Any], match: Match, table: Table, columns: Columns, limits: Limits
+) -> NDArray[Any]:
+    """Put each numbered column in the place that its number has in the column that it is like."""
+    like = next(other for other in table.matches if other.column.name == match.column.like)
+    first, width = min(like.numbers, default=0), columns[like.column.name].shape[1]
+    if match.numbers[0] < first or match.numbers[-1] >= first + width:
+        raise InvalidInput(f"The columns {match.source} must be numbered as {like.source} are.")
+    check_unpacked(len(values) * width * values.itemsize, limits, "The table")
+    spread = np.full((len(values), width), "" if match.column.type == "text" else np.nan, values.dtype)
+    spread[:, np.subtract(match.numbers, first)] = values
+    return spread
 
 
 def _length(cells: "Cells | Nested") -> int:
@@ -115,6 +131,7 @@ def _read(
     column: Column, header: str, cells: "Cells | Nested", table: Table, options: ReadOptions, query: bool
 ) -> NDArray[Any]:
     flat, width = (cells.cells, cells.width) if isinstance(cells, Nested) else (cells, 1)
+    values: NDArray[Any]
     try:
         if column.type == "text":
             values = _texts(flat, options.limits)

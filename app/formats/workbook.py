@@ -9,7 +9,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVis
 from app.formats.columns import Column, ReadOptions, Rows
 from app.formats.headers import HEADER_ROWS, find_header, listed, match, no_header
 from app.formats.rows import Table, to_rows
-from app.formats.unpack import open_zip
+from app.formats.workbook_size import check_workbook
 from services.errors import InvalidInput
 
 Sheet = list[list[Any]]
@@ -17,7 +17,7 @@ Sheet = list[list[Any]]
 
 def read_workbook(data: bytes, wanted: Sequence[Column], options: ReadOptions, query: bool) -> Rows:
     """Rows from the one visible sheet that has the wanted columns."""
-    open_zip(data, options.limits)
+    check_workbook(data, options.limits)
     sheets = _sheets(data)
     tops = {name: [_headers(row) for row in sheet[:HEADER_ROWS]] for name, sheet in sheets.items()}
     found = {
@@ -31,7 +31,8 @@ def read_workbook(data: bytes, wanted: Sequence[Column], options: ReadOptions, q
         )
     ((name, header),) = found.items()
     sheet, matches = sheets[name], match(tops[name][header], wanted, options)
-    kept = [i for i in range(header + 1, len(sheet)) if sheet[i].count(None) < len(sheet[i])]
+    blank = [None] * len(sheet[header])
+    kept = [i for i in range(header + 1, len(sheet)) if sheet[i] != blank]
     cells = {place: _column(sheet, kept, place) for found in matches for place in found.places}
     return to_rows(Table(matches, cells, lambda index: kept[index] + 1), options, query)
 

@@ -1,0 +1,111 @@
+"""How fast tables are read and uploaded: `python -m benchmarks.formats [--rows N]`."""
+
+import argparse
+import gzip
+import io
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from python_calamine import CalamineWorkbook
+
+from app.formats.columns import TIME, Column, ReadOptions
+from app.formats.tables import read_upload
+
+WANTED = (TIME, Column("a"))
+OPTIONS = ReadOptions(timezone="Europe/Berlin")
+
+# What is measured, its seconds, what it is compared with, that one's seconds, and the largest ratio allowed.
+Line = tuple[str, float, str, float, float]
+
+
+def best_of(repeats: int, *jobs: Callable[[], object]) -> list[float]:
+    """Each job's shortest time. They take turns, so that a busy spell slows them alike."""
+    seconds = np.empty((repeats, len(jobs)))
+    for repeat, job in np.ndindex(seconds.shape):
+        start = time.perf_counter()
+        jobs[job]()
+        seconds[repeat, job] = time.perf_counter() - start
+    return seconds.min(axis=0).tolist()
+
+
+def series(rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """A reading every half minute or so; a million of them pass both changes of the clocks."""
+    rng = np.random.default_rng(0)
+    return 1_709_510_400 + np.cumsum(rng.integers(20, 40, rows)), rng.normal(20, 5, rows).round(4)
+
+
+def as_csv(t: object, a: object, separator: str = ",") -> bytes:
+    sink = io.BytesIO()
+    options = pyarrow.csv.WriteOptions(delimiter=separator, quoting_style="none", quoting_header="none")
+    pyarrow.csv.write_csv(pa.table({"t": t, "a": a}), sink, options)
+    return sink.getvalue()
+
+
+def messy_forms(t: np.ndarray, a: np.ndarray) -> Iterator[tuple[str, bytes]]:
+    def dates(spelling: str, zone: str = "Europe/Berlin") -> pa.Array:
+        return pc.strftime(pa.array(t, pa.timestamp("s", zone)), spelling)
+
+    clean, semicolons = as_csv(t, a), as_csv(t, a, ";")
+    yield "Semicolons and decimal commas", semicolons.replace(b".", b",")
+    yield "Title, CRLF, trailing separator", b"Hall 3\r\n\r\n" + clean.replace(b"\n", b",\r\n")
+    yield "Blank rows and a comment", clean.replace(b"7\n", b"7\n\n") + b"# end\n"
+    yield "Aligned with spaces", clean.replace(b",", b"   ")
+    yield "yes and no", as_csv(t, np.where(a > 20, "yes", "no"))
+    yield "UTF-16", clean.decode().encode("utf-16")
+    yield "Windows-1252", "Küche\n".encode("cp1252") + clean
+    yield "gzip", gzip.compress(clean, 6)
+    yield "ISO times", as_csv(dates("%Y-%m-%dT%H:%M:%SZ", "UTC"), a)
+    yield "Local dotted dates", as_csv(dates("%d.%m.%Y %H:%M:%S"), a)
+    yield "Local month names, AM and PM", as_csv(dates("%b %d %Y %I:%M:%S %p"), a)
+
+
+def read(data: bytes) -> Callable[[], object]:
+    return partial(read_upload, data, WANTED, OPTIONS)
+
+
+def text_lines(rows: int) -> Iterator[Line]:
+    t, a = series(rows)
+    clean = as_csv(t, a)
+    for name, data in messy_forms(t, a):
+        assert np.array_equal(read_upload(data, WANTED, OPTIONS).columns["t"], t), name
+        ours, base = best_of(3, read(data), read(clean))
+        yield f"Read: {name}", ours, "the clean CSV", base, 5
+
+
+def workbook_line(rows: int) -> Line:
+    book, sink = openpyxl.Workbook(write_only=True), io.BytesIO()
+    sheet = book.create_sheet()
+    t, a = series(rows)
+    for row in [("t", "a"), *zip(t.astype("M8[s]").tolist(), a.tolist(), strict=True)]:
+        sheet.append(row)
+    book.save(sink)
+    data = sink.getvalue()
+
+    def library() -> object:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        return book.get_sheet_by_index(0, load_merged_cells=False).to_python()
+
+    ours, base = best_of(5, partial(read_upload, data, WANTED, ReadOptions(timezone="UTC")), library)
+    return f"Read: XLSX, {rows:,} rows of date cells", ours, "python-calamine", base, 2
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    rows = parser.parse_args().rows
+    print(f"| {rows:,} rows | Time | Against | Its time | Ratio | Target |\n|---|---|---|---|---|---|")
+    for name, ours, against, base, most in [*text_lines(rows), workbook_line(rows // 10)]:
+        target = f"≤ {most}x" + ("" if ours <= most * base else " (missed)")
+        print(
+            f"| {name} | {ours * 1e3:.0f} ms | {against} | {base * 1e3:.0f} ms | {ours / base:.1f}x | {target} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

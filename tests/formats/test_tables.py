@@ -1,0 +1,308 @@
+"""Headers, numbers and text, in every form of table."""
+
+import json
+import subprocess
+import sys
+from datetime import date, time
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+from app.formats.columns import TIME, Column, ReadOptions
+from app.formats.tables import read_query, read_upload, write_table
+from services.errors import InvalidInput
+from tests.formats.forms import FORMS, ZONE, parquet, workbook, write
+
+A = Column("a", aliases=("value", "state", "count"))
+SERIES = (TIME, A)
+TRACKS = (Column("id", "text"), TIME, Column("x", "coordinate"))
+FRAMES = (
+    TIME,
+    Column("q", numbered=True),
+    Column("dq", required=False, may_be_empty=True, numbered=True),
+    Column("ranges", "range", ("lidar",), numbered=True),
+    Column("labels", "text", ("label",), required=False, may_be_empty=True, numbered=True, like="ranges"),
+)
+nan, inf = np.nan, np.inf
+
+
+def read(data, wanted=SERIES, **options):
+    return read_upload(data.encode() if isinstance(data, str) else data, wanted, ReadOptions(**options))
+
+
+def assert_columns(rows, **expected):
+    assert list(rows.columns) == list(expected)
+    for name, values in expected.items():
+        assert rows.columns[name].shape == np.shape(values)
+        assert_array_equal(rows.columns[name], values)
+
+
+@pytest.mark.parametrize("reader", [read_upload, read_query])
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_rows(form, reader):
+    rng = np.random.default_rng(1)
+    table = {
+        "id": ["7", "anna", "007"] * 30,
+        "t": (1_709_510_400 + np.cumsum(rng.integers(1, 90_000, 90))).tolist(),
+        "x": rng.normal(0, 900, 90).round(4).tolist(),
+    }
+    rows = reader(write(form, table), TRACKS, ReadOptions(timezone=ZONE))
+    assert_columns(rows, **table)
+    assert rows.skipped == 0
+
+
+@pytest.mark.parametrize(
+    ("header", "options", "sources"),
+    [
+        ("Timestamp,Count,n", {}, {"t": "Timestamp", "a": "Count"}),
+        ("%time,a,value", {}, {"t": "%time", "a": "a"}),
+        ("Time Stamp (s),STATE,", {}, {"t": "Time Stamp (s)", "a": "STATE"}),
+        ("Start,Riders,a", {"t": "start", "a": "Riders"}, {"t": "Start", "a": "Riders"}),
+        ("t,A,a", {"a": "A"}, {"t": "t", "a": "A"}),
+        ("ds,time,n", {"a": "time"}, {"t": "ds", "a": "time"}),
+    ],
+)
+def test_the_result_says_which_columns_were_used(header, options, sources):
+    rows = read(f"{header}\n1709510400,2,\n", columns=options)
+    assert_columns(rows, t=[1709510400], a=[2])
+    assert rows.sources == sources
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["TRUE", "false", "Yes", "no", "1"], [1, 0, 1, 0, 1]),
+        (["1e3", "+2", "−3", ".5", " 7 "], [1000, 2, -3, 0.5, 7]),
+        (["1,234.5", "12,345"], [1234.5, 12345]),
+        (["1,234,567", "1,234"], [1234567, 1234]),
+        (["1.234,5", "12.345", "2"], [1234.5, 12345, 2]),
+        (["1\xa0234,5", "12 345"], [1234.5, 12345]),
+        (["1'234.5"], [1234.5]),
+        (["0,125", "1,234"], [0.125, 1.234]),
+        (["1,5E-3"], [0.0015]),
+        (["1.234", "2"], [1.234, 2]),
+    ],
+)
+def test_numbers_as_people_write_them(cells, expected):
+    assert_array_equal(read("t\ta\n" + "".join(f"1\t{cell}\n" for cell in cells)).columns["a"], expected)
+
+
+def test_the_rest_of_the_file_settles_a_comma_before_three_digits():
+    assert_columns(read("t;a\n1;1,234\n"), t=[1], a=[1.234])
+    assert_columns(read("t\ta\n1,5\t1,234\n"), t=[1.5], a=[1.234])
+    assert_columns(read('t,a\n1.5,"1,234"\n'), t=[1.5], a=[1234])
+
+
+def test_a_decimal_mark_far_down_the_file_counts_for_all_of_it():
+    rows = read("t\ta\n" + "1\t1,234\n" * 70_000 + "2\t1,5\n")
+    assert_array_equal(np.unique(rows.columns["a"]), [1.234, 1.5])
+
+
+def test_text_in_a_workbook_does_not_change_the_number_cells_beside_it():
+    assert_columns(read(workbook([["t", "a"], [1, 1.234], [2, "2,5"]])), t=[1, 2], a=[1.234, 2.5])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "t,a\n1,\n2,5\n,3\n4,NaN\n",
+        "t;a\n1;n/a\n2;5\nNULL;3\n4;#N/A\n",
+        "t,a,note\n,,only a note\n2,5,\n,3,\n4,,\n",
+        '{"t": [1, 2, null, 4], "a": [null, 5, 3, ""]}',
+        '[{"t": 1}, {"t": 2, "a": 5, "other": []}, {"a": 3}, {}]',
+        parquet({"t": [1, 2, None, 4], "a": [None, 5, 3, nan]}),
+        workbook([["t", "a"], [1], [2, 5], [None, 3], [], [4, "#N/A"]]),
+    ],
+    ids=range(7),
+)
+def test_rows_with_an_empty_value_are_skipped_in_an_upload_and_refused_in_a_query(data):
+    rows = read(data)
+    assert_columns(rows, t=[2], a=[5])
+    assert rows.skipped == 3
+    with pytest.raises(InvalidInput, match=r"a query needs one in every row|Unknown field"):
+        read_query(data.encode() if isinstance(data, str) else data, SERIES, ReadOptions())
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("", "empty"),
+        ("1,2\n3,4\n", r"column t is missing\. Found: '1', '2'.*\?columns=t:"),
+        ("Report\nWhen;a\n1;2\n", "column t is missing. Found: 'When', 'a'"),
+        ("t,value,count\n1,2,3\n", r"could be a: 'value', 'count'\. Choose with \?columns=a:value"),
+        ("t,a,a\n1,2,3\n", "Rename or remove"),
+        ("date,time,a\n2024-03-04,1709510400,1\n", "More than one column could be t"),
+        ("Title\n\nt,a\n1,2\n\n3,abc\n", "Row 6, column 'a': 'abc' is not a number"),
+        ("t,a\n# a, b, c, d, e\n1,inf\n", "Row 3, column 'a': 'inf' is not a finite number"),
+        ("t,a\n1,1e999\n", "not a finite number"),
+        ("t,a\n1,1_0\n", "not a number"),
+        ("t,a\n1,2\nTotal,2\n", "Row 3, column 't': 'Total' is not a time"),
+        ("a,t\n#DIV/0!,2\n", "'#DIV/0!' is not a number"),
+        ("t,a\n1,2,5\n", "Row 2 has more cells than the header.*decimal comma"),
+        ("t,a,\n1,2,5\n", "Row 2 has more cells"),
+        ("t,a\n" + "1,2\n" * 50 + "1,2,3,4,5\n", "Row 52 has more cells"),
+        ("t,a\n1,2\n3", "Row 3 ends before the column 'a'"),
+        ('t,a,note\n1,2,"5 inch\n3,4,x\n', "never closed"),
+        ('t,a\n1,"1,234"\n', "'1,234' could have decimals or thousands"),
+        ("t;a\n1;987\n2;1.234\n", "Row 3.*could have decimals or thousands"),
+        ("t;a\n1;1,5\n2;2.5\n", "Row 2.*not a number|Row 3.*decimal comma"),
+        ('{"t": [1, 2], "a": 1}', "t has 2, a has 1"),
+        ('{"t": [1, 2], "a": [1, [2]]}', r"Row 2, column 'a': \[2\] is not a number"),
+        ('{"t": true, "a": 1}', "True is not a time"),
+        ('{"t": 1, "a": NaN}', 'null.*"inf" or "-inf"'),
+        ('{"t": 1, "a": [-Infinity]}', 'null.*"inf" or "-inf"'),
+        ('{"t": 1, "a": 1,}', "not valid JSON.*line 1"),
+        ("[1, 2]", "an object of columns"),
+        (parquet({"t": [1], "a": [[1]]}), "not a single value"),
+        (parquet({"t": [1], "a": [1]})[:-9], "Parquet file is damaged"),
+        (workbook([["t", "a"], [], [1, "#DIV/0!"]]), "Row 3, column 'a': '#DIV/0!'"),
+        (workbook([["t", "a"], [1, date(2024, 1, 5)]]), "Row 2, column 'a'.*not a number"),
+        (workbook([["t", "a"], [time(9), 1]]), "not a time"),
+        (workbook([["t", "a"]], [["t", "a"]]), "More than one sheet"),
+        (workbook([["t", "a"]])[:-30], "zip file is damaged"),
+        (b"\x1f\x8b\x08\0\0\0\0\0\0\0abc", "gzip file is damaged"),
+        (b"\xd0\xcf\x11\xe0", "old XLS"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81\x8d\xd8", "no format that is read here"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_a_refusal_names_the_cause(data, message):
+    with pytest.raises(InvalidInput, match=message):
+        read(data)
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ("id,t,x (mm)\n1,1,1\n", {}, "column x is missing"),
+        ("id,t,x\n1,1,2e8\n", {}, "Row 2, column 'x'.*max_coordinate"),
+        ('{"id": 1, "t": 1, "x": -2e8}', {}, "max_coordinate"),
+        ("id,t,x\n1,1,yes\n", {}, "not a number"),
+        (f"id,t,x\n{'a' * 129},1,1\n", {}, "longer than 128"),
+        ('{"id": "a\\u0000", "t": 1, "x": 1}', {}, "NUL"),
+        ('{"id": [{}], "t": 1, "x": 1}', {}, "not a single value"),
+        ("id,t,x\n1,1,1\n", {"x": "East"}, "no column 'East'"),
+        ("id,t,x\n1,1,1\n", {"y": "x"}, r"\?columns= names 'y'"),
+    ],
+)
+def test_refusals_of_coordinates_text_and_chosen_columns(data, options, message):
+    with pytest.raises(InvalidInput, match=message):
+        read(data, TRACKS, columns=options)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "id,t,x\n7,1,0\n#8,1,0\nNA,1,0\n",
+        '{"id": [7.0, "#8", "NA"], "t": [1, 1, 1], "x": [0, 0, 0]}',
+        workbook([["id", "t", "x"], [7, 1, 0], ["#8", 1, 0], ["NA", 1, 0]]),
+    ],
+    ids=range(3),
+)
+def test_an_id_is_the_same_text_in_every_format(data):
+    assert read(data, TRACKS).columns["id"].tolist() == ["7", "#8", "NA"]
+
+
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY"])
+def test_parquet_of_other_writers_types_and_encodings(encoding):
+    table = {
+        "id": pa.array(["a", "b"], pa.large_string()),
+        "t": pa.array([date(2024, 3, 4), date(2024, 3, 5)]),
+        "x": [Decimal("1.234"), Decimal("2.000")],
+    }
+    rows = read(
+        parquet(table, use_dictionary=False, column_encoding={"id": encoding}), TRACKS, timezone="UTC"
+    )
+    assert_columns(rows, id=["a", "b"], t=[1709510400, 1709596800], x=[1.234, 2])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "t,q1,q2,lidar_0,lidar_1\n1,0.1,0.2,,inf\n2,0.3,0.4,-inf,5\n",
+        "Lidar2;Q_1;t;Lidar 1;Q_0\nInf;0,2;1;nan;0,1\n5;0,4;2;-Inf;0,3\n",
+        '{"t": [1, 2], "q": [[0.1, 0.2], [0.3, 0.4]], "ranges": [[null, "inf"], ["-inf", 5]]}',
+        '[{"t": 1, "q": [0.1, 0.2], "lidar": [null, "inf"]}, {"t": 2, "q": [0.3, 0.4], "lidar": ["-inf", 5]}]',
+        '{"t": [1, 2], "q1": [0.1, 0.3], "q2": [0.2, 0.4], "lidar0": [null, "-inf"], "lidar1": ["inf", 5]}',
+        parquet({"t": [1, 2], "q": [[0.1, 0.2], [0.3, 0.4]], "ranges": [[None, inf], [-inf, 5]]}),
+    ],
+    ids=range(6),
+)
+def test_numbered_columns_and_ranges(data):
+    assert_columns(read(data, FRAMES), t=[1, 2], q=[[0.1, 0.2], [0.3, 0.4]], ranges=[[nan, inf], [-inf, 5]])
+
+
+def test_a_flat_list_is_one_frame():
+    assert_columns(
+        read('{"t": 1, "q": [1, 2], "ranges": [3, null]}', FRAMES), t=[1], q=[[1, 2]], ranges=[[3, nan]]
+    )
+
+
+def test_a_table_may_label_some_sensors_only():
+    rows = read("t,q1,lidar_1,lidar_2,lidar_3,label_3,label_1\n1,0,1,1,1,self,other\n2,0,1,1,1\n", FRAMES)
+    assert rows.columns["labels"].tolist() == [["other", "", "self"], ["", "", ""]]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("t,q1,q3,lidar0\n1,1,1,1\n", "no gap"),
+        ("t,q2,lidar0\n1,1,1\n", "from 0 or 1"),
+        ("t,q1,lidar0,label1\n1,1,1,self\n", "numbered as lidar0"),
+        ("t,q1,lidar0,lidar1\n1,1,1\n", "ends before the column 'lidar1'"),
+        ('{"t": [1, 2], "q": [[1, 2], [3]], "ranges": [[1], [1]]}', "Row 2, column 'q': found 1 values"),
+        ('{"t": 1, "q": [[1, 2]], "ranges": [[1, "far"]]}', "Row 1, column 'ranges', item 2: 'far'"),
+        (
+            parquet({"t": [1, 2], "q": [[1, 2], [3]], "ranges": [[1], [1]]}),
+            "Row 2, column 'q': found 1 values",
+        ),
+    ],
+    ids=range(7),
+)
+def test_refusals_of_numbered_columns(data, message):
+    with pytest.raises(InvalidInput, match=message):
+        read(data, FRAMES)
+
+
+@pytest.mark.parametrize("rows", [1, 100])
+def test_a_query_hands_back_its_options_and_refuses_misspelt_ones(rows):
+    body = {"t": [1] * rows, "quantiles": [0.1, {"any": None}]}
+    query = read_query(json.dumps(body).encode(), [TIME], ReadOptions(), extras=("quantiles", "unused"))
+    assert query.extras == {"quantiles": body["quantiles"]}
+    with pytest.raises(InvalidInput, match="Unknown field 'quantiles'. The fields here are t, levels"):
+        read_query(json.dumps(body).encode(), [TIME], ReadOptions(), extras=("levels",))
+
+
+def test_a_query_with_one_column_may_have_commas_in_it():
+    assert_columns(read_query(b"t\n1,5\n\n2,25\n", [TIME], ReadOptions()), t=[1.5, 2.25])
+
+
+def test_json_and_query_strings_load_no_table_library():
+    script = """
+import sys
+from app.formats.columns import TIME, ReadOptions
+from app.formats.tables import parse_times, read_query, read_upload
+options = ReadOptions(timezone="Europe/Berlin")
+read_query(b'{"t": ["2024-04-02T09:30:00", 5]}', [TIME], options)
+read_upload(b'{"t": [null' + b', 1709510400000' * 1000 + b']}', [TIME], options)
+parse_times(["1709510400", "2024-04-02T09:30:00 02:00"], "t", options)
+assert not {"pyarrow", "python_calamine", "charset_normalizer"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=__file__.rpartition("tests")[0])
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_an_export_with_no_rows_uploads_again(format):
+    rows = read(write_table({}, FRAMES, format), FRAMES)
+    assert_columns(rows, t=np.empty(0), q=np.empty((0, 1)), ranges=np.empty((0, 1)))
+
+
+def test_a_spreadsheet_runs_no_exported_text():
+    ids = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", "plain"]
+    data = write_table({"id": np.array(ids), "t": np.zeros(7), "x": np.zeros(7)}, TRACKS, "csv")
+    cells = [line.split(b",")[0] for line in data.split(b"\n")[1:-1]]
+    assert cells == [f'"\'{text}"'.encode() for text in ids[:-1]] + [b'"plain"']
+    assert read(data, TRACKS).columns["id"].tolist() == ids
