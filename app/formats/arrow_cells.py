@@ -32,6 +32,14 @@ def as_arrow(cells: Cells) -> pa.ChunkedArray:
     return pa.chunked_array([cells], _TEXT)
 
 
+def first_texts(cells: Cells) -> pa.ChunkedArray:
+    """The cells near the top that are text."""
+    top = cells[:1000]
+    if isinstance(top, list):
+        return pa.chunked_array([[cell for cell in top if isinstance(cell, str)]], _TEXT)
+    return top if top.type == _TEXT else pa.chunked_array([], _TEXT)
+
+
 def times(cells: pa.ChunkedArray, options: ReadOptions) -> tuple[Floats, bool]:
     """Unix seconds, and whether the cells were bare numbers."""
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):

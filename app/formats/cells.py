@@ -8,7 +8,7 @@ from services.arrays import Bools
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# Python values from JSON or a workbook, or Arrow's from CSV or Parquet.
+# Python values from JSON or a workbook, or Arrow's from the other formats.
 Cells: TypeAlias = "list[Any] | pa.ChunkedArray"
 
 # How exports spell a missing number or time, in lower case.

@@ -72,15 +72,15 @@ def text_numbers(text: pa.ChunkedArray, decimal_comma: bool | None = None, truth
 def _assumed_mark(text: pa.ChunkedArray, decimal_comma: bool | None) -> str:
     """The decimal mark of a column in which every mark could also set thousands apart."""
 
-    def having(pattern: str) -> np.ndarray:
-        return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy()
+    def having(pattern: str, or_null: bool = False) -> np.ndarray:
+        return pc.match_substring_regex(text, pattern).fill_null(or_null).to_numpy()
 
     commas, points = (any(len(_with(block, mark)) for _, block in _blocks(text)) for mark in ",.")
     doubt = "could have decimals or thousands. Save the numbers with a decimal point and no grouping"
     if commas and (points or decimal_comma is None):
         refuse(having(_grouped(",")), doubt)
     # Among numbers with no decimals, as in a count, 1.234 is likely to be thousands where commas are decimal.
-    if points and decimal_comma and having(r"^\s*[+-]?\d{1,3}\s*$").any():
+    if points and decimal_comma and having(r"^\s*[+-]?\d{1,3}\s*$", or_null=True).any():
         refuse(having(_grouped(".")), doubt)
     return "," if commas and decimal_comma else "."
 

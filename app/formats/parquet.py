@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from itertools import product
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from app.formats.cells import Nested
 from app.formats.columns import Column, ReadOptions, Rows
-from app.formats.headers import check_width, match, shown
-from app.formats.rows import Table, check_rows, to_rows
+from app.formats.headers import match
+from app.formats.rows import check_rows, to_rows
+from app.formats.typed_table import typed_table
 from app.formats.unpack import check_unpacked
 from app.limits import Limits
 from services.errors import InvalidInput
@@ -25,14 +24,10 @@ def read_parquet(data: bytes, wanted: Sequence[Column], options: ReadOptions, qu
         leaves = [i for i, path in enumerate(file.reader.column_paths) if path[0] in names]
         _check_size(file.metadata, leaves, options.limits, query)
         table = _load(data, file.metadata, leaves, options.limits)
-        cells = {
-            i: _cells(table[headers[i]], headers[i], found.column.numbered, options.limits)
-            for found in matches
-            for i in found.places
-        }
+        found = typed_table(table, matches, options.limits)
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise InvalidInput(f"The Parquet file is damaged or cut short: {str(error)[:200]}") from None
-    return to_rows(Table(matches, cells), options, query)
+    return to_rows(found, options, query)
 
 
 def _check_size(metadata: pq.FileMetaData, leaves: list[int], limits: Limits, query: bool) -> None:
@@ -59,33 +54,7 @@ def _load(data: bytes, metadata: pq.FileMetaData, leaves: list[int], limits: Lim
     file = pq.ParquetFile(pa.BufferReader(data), metadata=metadata, read_dictionary=sorted(as_dictionary))
     batches, size = [], 0
     for batch in file.reader.iter_batches(batch_rows, range(metadata.num_row_groups), leaves, False):
-        batch.validate(full=True)
         batches.append(batch)
         size += batch.nbytes
         check_unpacked(size, limits, "The Parquet file")
     return pa.Table.from_batches(batches) if batches else file.schema_arrow.empty_table()
-
-
-def _cells(cells: pa.ChunkedArray, header: str, numbered: bool, limits: Limits) -> pa.ChunkedArray | Nested:
-    kind = cells.type
-    if numbered and (
-        pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    ):
-        lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
-        width = int(lengths.max(initial=1))
-        check_width(width, limits)
-        if (lengths != width).any():
-            raise InvalidInput(
-                f"Row {lengths.argmin() + 1}, column {shown(header)}: found {lengths.min()} values, "
-                f"but each row needs a list of {width}."
-            )
-        return Nested(_decoded(pc.list_flatten(cells), limits), width)
-    return _decoded(cells, limits)
-
-
-def _decoded(cells: pa.ChunkedArray, limits: Limits) -> pa.ChunkedArray:
-    if not pa.types.is_dictionary(cells.type):
-        return cells
-    sizes = (pc.sum(pc.binary_length(c.dictionary).take(c.indices)).as_py() or 0 for c in cells.chunks)
-    check_unpacked(sum(sizes), limits, "The Parquet file")
-    return cells.cast(pa.string())

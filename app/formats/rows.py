@@ -1,6 +1,6 @@
 """From the cells of any table format to checked rows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,8 +20,9 @@ from services.errors import InvalidInput, TooLarge
 NUMBER_TYPES = {float, int, type(None)}
 INFINITIES = {"inf": np.inf, "-inf": -np.inf}
 
-# Under a header such as "date", smaller numbers are a spreadsheet's day counts or YYYYMMDD, not 1970 to 1973.
-_FIRST_DATE = 1e8
+# Where dates are expected, numbers that all lie in one of these spans are a spreadsheet's count of days or
+# YYYYMMDD, and not seconds in 1970.
+_DATES_AS_NUMBERS = ((25_000, 75_000), (1900_01_01, 2100_12_31))
 _DATE_HEADERS = ("date", "datetime", "ds")
 
 
@@ -33,21 +34,24 @@ class Table:
         cells: By the header's place.
         row_number: The number that the user sees for a row, from its index.
         semicolons: They separate the cells, as they do where the decimal mark is a comma.
+        workbook: A date that has lost its cell's format is then a count of days.
     """
 
     matches: Sequence[Match]
     cells: Mapping[int, "Cells | Nested"]
     row_number: Callable[[int], int] = lambda index: index + 1
     semicolons: bool = False
+    workbook: bool = False
 
     @cached_property
     def decimal_comma(self) -> bool | None:
         """What the table as a whole suggests, if anything."""
+        from app.formats.arrow_cells import first_texts
         from app.formats.numbers import decimal_mark
 
         numeric = (self.cells[i] for m in self.matches if m.column.type != "text" for i in m.places)
-        texts: Iterator[Any] = (cells for cells in numeric if getattr(cells, "type", None) == "string")
-        mark = next(filter(None, (decimal_mark(text[:1000]) for text in texts)), None)
+        texts = (first_texts(cells) for cells in numeric if not isinstance(cells, Nested))
+        mark = next(filter(None, map(decimal_mark, texts)), None)
         return mark == "," if mark else self.semicolons or None
 
 
@@ -136,7 +140,8 @@ def _read(
         if column.type == "text":
             values = _texts(flat, options.limits)
         elif column.type == "time":
-            values = _times(flat, options, dates_expected=key(header) in _DATE_HEADERS)
+            dates_expected = key(header) in _DATE_HEADERS or (table.workbook and key(header) != "t")
+            values = _times(flat, options, dates_expected)
         else:
             values = _numbers(flat, table, truth=column.type == "number")
             _check_size(values, column, options.limits)
@@ -174,7 +179,8 @@ def _times(cells: Cells, options: ReadOptions, dates_expected: bool) -> Floats:
         from app.formats import arrow_cells
 
         seconds, bare = arrow_cells.times(arrow_cells.as_arrow(cells), options)
-    if bare and dates_expected and not (np.abs(seconds) >= _FIRST_DATE).any():
+    spans = _DATES_AS_NUMBERS if bare and dates_expected else ()
+    if any(not ((seconds < low) | (seconds > high)).any() for low, high in spans):
         refuse(
             ~np.isnan(seconds),
             "looks like a spreadsheet's day count or a date without separators. Write dates as 2024-03-04, "
@@ -187,7 +193,7 @@ def _numbers(cells: Cells, table: Table, truth: bool) -> Floats:
     if not isinstance(cells, list):
         from app.formats import arrow_cells
 
-        return arrow_cells.numbers(cells, table.decimal_comma, truth)
+        return arrow_cells.numbers(cells, table.decimal_comma if cells.type == "string" else None, truth)
     plain = NUMBER_TYPES | {bool} if truth else NUMBER_TYPES
     if set(map(type, cells)) <= plain:
         return np.array(cells, np.float64)
@@ -198,7 +204,9 @@ def _numbers(cells: Cells, table: Table, truth: bool) -> Floats:
     if text.count(None) < len(text):
         from app.formats import arrow_cells
 
-        numbers = np.fmax(numbers, arrow_cells.numbers(arrow_cells.as_arrow(text), None, truth))
+        numbers = np.fmax(
+            numbers, arrow_cells.numbers(arrow_cells.as_arrow(text), table.decimal_comma, truth)
+        )
     return numbers
 
 

@@ -1,4 +1,4 @@
-"""Tables in and out: JSON columns, CSV, TSV, XLSX and Parquet, each recognised by its content.
+"""Tables in and out: JSON columns, CSV, TSV, XLSX, Parquet and Arrow, each recognised by its content.
 
 Readers import pyarrow on first use, so a process that sees only plain JSON never loads it.
 """
@@ -25,6 +25,7 @@ __all__ = [
 ]
 
 _PARQUET, _OLD_EXCEL = b"PAR1", b"\xd0\xcf\x11\xe0"
+_ARROW = (b"ARROW1\0\0", b"\xff\xff\xff\xff")  # A file and a stream.
 # A title such as [Export] may stand above a table.
 _JSON = re.compile(rb"\s*(?:\{|\[(?!\s*[A-Za-z]))")
 _NUMBER = re.compile(r"-?\d{1,20}(?:\.\d*)?", re.A)
@@ -63,6 +64,10 @@ def _read(
         from app.formats.parquet import read_parquet
 
         return read_parquet(data, wanted, options, query)
+    if data.startswith(_ARROW):
+        from app.formats.arrow_ipc import read_arrow
+
+        return read_arrow(data, wanted, options, query)
     if data.startswith(ZIP):
         from app.formats.workbook import read_workbook
 

@@ -30,6 +30,17 @@ def parquet(table, **options):
     return out.getvalue()
 
 
+def arrow(table, writer=pa.ipc.new_stream, compression=None):
+    table, out = pa.table(table), io.BytesIO()
+    with writer(out, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as file:
+        file.write_table(table, max_chunksize=max(len(table) // 2, 1))
+    return out.getvalue()
+
+
+def texts_as(table, convert):
+    return {name: convert(cells) if isinstance(cells[0], str) else cells for name, cells in table.items()}
+
+
 def workbook(*sheets):
     book, out = openpyxl.Workbook(), io.BytesIO()
     book.remove(book.active)
@@ -137,6 +148,11 @@ _FORMS = {
     "parquet timestamps": lambda t: parquet(with_times(t, lambda s: datetime.fromtimestamp(s, UTC))),
     "parquet local timestamps": lambda t: parquet(naive(t)),
     "parquet text": lambda t: parquet({name: list(map(str, cells)) for name, cells in t.items()}),
+    "arrow stream": arrow,
+    "arrow file": lambda t: arrow(
+        texts_as(t, lambda c: pa.array(c).dictionary_encode()), pa.ipc.new_file, "lz4"
+    ),
+    "arrow views": lambda t: arrow(texts_as(t, lambda c: pa.array(c, pa.string_view())), compression="zstd"),
     "xlsx": lambda t: workbook(rows_of(t)),
     "xlsx date cells": lambda t: workbook([["Notes"]], [["Hall 3"], [], *rows_of(naive(t)), []]),
     "xlsx text cells": lambda t: workbook(rows_of(commas(t))),

@@ -15,10 +15,10 @@ from app.formats.columns import TIME, Column, ReadOptions
 from app.formats.tables import read_json, read_query, read_upload
 from app.limits import MB, Limits
 from services.errors import InvalidInput, TooLarge
-from tests.formats.forms import parquet, workbook, write
+from tests.formats.forms import arrow, parquet, workbook, write
 
 WANTED = (TIME, Column("id", "text", required=False), Column("q", required=False, numbered=True))
-FORMATS = ["csv", "semicolons", "gzip", "json columns", "json rows", "parquet", "xlsx"]
+FORMATS = ["csv", "semicolons", "gzip", "json columns", "json rows", "parquet", "arrow file", "xlsx"]
 
 
 def read(data, reader=read_upload, **limits):
@@ -95,6 +95,12 @@ SWELLING = {
         {"t": np.zeros(400), "id": ["x" * 100_000] * 400},
         use_dictionary=False,
         column_encoding={"id": "DELTA_BYTE_ARRAY"},
+    ),
+    "arrow buffers": lambda: arrow({"t": [1], "id": ["x" * 20 * MB]}, compression="zstd"),
+    "arrow file buffers": lambda: arrow({"t": [1], "id": ["x" * 20 * MB]}, pa.ipc.new_file, "lz4"),
+    "arrow nulls": lambda: arrow({"t": [1], "q": pa.FixedSizeListArray.from_arrays(pa.nulls(10**7), 10**7)}),
+    "arrow views": lambda: arrow(
+        {"t": np.zeros(2000), "id": pa.repeat(pa.scalar("x" * 100_000, pa.string_view()), 2000)}
     ),
     "one long id": lambda: b"t,id\n" + b"1,a\n" * 50_000 + b"1," + b"a" * 128,
     "short rows": lambda: b"t," + b",".join(b"q%d" % i for i in range(4000)) + b"\n1" * 50_000,

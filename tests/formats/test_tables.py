@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from app.formats.columns import TIME, Column, ReadOptions
 from app.formats.tables import read_query, read_upload, write_table
 from services.errors import InvalidInput
-from tests.formats.forms import FORMS, ZONE, parquet, workbook, write
+from tests.formats.forms import FORMS, ZONE, arrow, parquet, workbook, write
 
 A = Column("a", aliases=("value", "state", "count"))
 SERIES = (TIME, A)
@@ -161,6 +161,9 @@ def test_rows_with_an_empty_value_are_skipped_in_an_upload_and_refused_in_a_quer
         (workbook([["t", "a"], [], [1, "#DIV/0!"]]), "Row 3, column 'a': '#DIV/0!'"),
         (workbook([["t", "a"], [1, date(2024, 1, 5)]]), "Row 2, column 'a'.*not a number"),
         (workbook([["t", "a"], [time(9), 1]]), "not a time"),
+        (workbook([["Timestamp", "a"], [45365.5, 1]]), "day count"),
+        (workbook([["t", "a"], ["1,5", 7], ["2,5", "2.000"]]), "could have decimals or thousands"),
+        (arrow({"t": [1], "a": [1]})[:-20], "Arrow data is damaged"),
         (workbook([["t", "a"]], [["t", "a"]]), "More than one sheet"),
         (workbook([["t", "a"]])[:-30], "zip file is damaged"),
         (b"\x1f\x8b\x08\0\0\0\0\0\0\0abc", "gzip file is damaged"),
@@ -272,7 +275,7 @@ def test_a_query_hands_back_its_options_and_refuses_misspelt_ones(rows):
     body = {"t": [1] * rows, "quantiles": [0.1, {"any": None}]}
     query = read_query(json.dumps(body).encode(), [TIME], ReadOptions(), extras=("quantiles", "unused"))
     assert query.extras == {"quantiles": body["quantiles"]}
-    with pytest.raises(InvalidInput, match="Unknown field 'quantiles'. The fields here are t, levels"):
+    with pytest.raises(InvalidInput, match=r"Unknown field 'quantiles'\. The fields here are t, levels"):
         read_query(json.dumps(body).encode(), [TIME], ReadOptions(), extras=("levels",))
 
 
