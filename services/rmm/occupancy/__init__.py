@@ -1,0 +1,1 @@
+"""Free and occupied space from range scans, in 2D or 3D."""

@@ -1,0 +1,75 @@
+"""Keep lattices of integers small in an artifact, and read them back from one that is not trusted."""
+
+import math
+import zlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ValidationError
+
+from services.arrays import Arrays, Ints
+from services.errors import InvalidInput
+from services.face import Json
+from services.rmm.sparse import Sites
+
+# A map may hold this many lattice cells: 1.1 km² of floor at 5 cm, or 400 × 400 × 2.5 m at 10 cm.
+MAX_CELLS = 450_000_000
+
+
+def pack(values: NDArray[np.integer[Any]], smooth_axes: tuple[int, ...] = ()) -> NDArray[np.uint8]:
+    """Difference along the axes, interleave the signs, and deflate the low bytes apart from the high."""
+    for axis in smooth_axes:
+        values = np.diff(values, axis=axis, prepend=values.dtype.type(0))
+    size = values.itemsize
+    folded = ((values << 1) ^ (values >> (8 * size - 1))).astype(f"<i{size}", order="C", copy=False)
+    # Longer matches than runs are rare in sensor noise, and take five times as long to look for.
+    deflate = zlib.compressobj(strategy=zlib.Z_RLE)
+    planes = folded.reshape(-1, 1).view(np.uint8).T
+    parts = [deflate.compress(plane.tobytes()) + deflate.flush(zlib.Z_BLOCK) for plane in planes]
+    return np.frombuffer(b"".join([*parts, deflate.flush()]), np.uint8)
+
+
+def unpack(
+    arrays: Arrays, name: str, dtype: type, shape: tuple[int, ...], smooth_axes: tuple[int, ...] = ()
+) -> NDArray[Any]:
+    """Undo `pack` on `arrays[name]`."""
+    size, count = np.dtype(dtype).itemsize, math.prod(shape)
+    if count > MAX_CELLS:
+        raise InvalidInput(f"The artifact's {name} has {count:,} cells; a map may have {MAX_CELLS:,}.")
+    try:
+        raw = zlib.decompressobj().decompress(arrays[name].tobytes(), size * count + 1)
+        planes = np.frombuffer(raw, np.uint8).reshape(size, count)
+    except (KeyError, ValueError, zlib.error):
+        raise InvalidInput(f"The artifact's {name} is missing or damaged.") from None
+    folded = np.stack(list(planes), 1).view(f"<u{size}").reshape(shape)
+    values = (folded >> 1).astype(dtype) ^ -(folded & 1).astype(dtype)
+    for axis in smooth_axes:
+        np.cumsum(values, axis, dtype, values)
+    return values
+
+
+def pack_sites(sites: Sites) -> NDArray[np.uint8]:
+    return pack(sites.points.T, (1,))
+
+
+def unpack_sites(arrays: Arrays, name: str, count: int, dimensions: int) -> Sites:
+    points: Ints = unpack(arrays, name, np.int64, (dimensions, count), (1,)).T
+    if count and (points.min() < -(2**58) or points.max() > 2**58):
+        raise InvalidInput(f"The artifact's {name} lie out of range.")
+    return Sites(points)
+
+
+class Header(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """The JSON part of an artifact."""
+
+    report: Json
+
+    @classmethod
+    def read(cls, meta: Json) -> Any:
+        try:
+            return cls.model_validate(meta)
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = ".".join(map(str, first["loc"]))
+            raise InvalidInput(f"The artifact is not a map of this kind ({field}: {first['msg']}).") from None

@@ -1,0 +1,140 @@
+"""Lattices without bounds, which hold only the places that have data."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from services.arrays import Floats, Ints
+
+# A table of every site in the bounding box is quicker than a search, and is kept while it costs little.
+TABLE_ENTRIES_PER_SITE = 32
+TABLE_ENTRIES_FREE = 2**16
+
+
+def floor_index(position: Floats) -> Ints:
+    """The lattice site at or below each position. Past ±2⁶⁰ there is never any data."""
+    return np.floor(position).clip(-(2.0**60), 2.0**60).astype(np.int64)
+
+
+def box(low: int, high: int, dimensions: int) -> Ints:
+    """Every offset from `low` to `high` inclusive along each axis, the last axis running fastest."""
+    return np.array(list(itertools.product(range(low, high + 1), repeat=dimensions)), np.int64)
+
+
+def extremes(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """rows.min(0) and rows.max(0), which numpy takes ten times longer over when the rows are short."""
+    return np.array([column.min() for column in rows.T]), np.array([column.max() for column in rows.T])
+
+
+class Sites:
+    """A set of integer points, numbered in the order given.
+
+    A point's key is its place in the bounding box, counted row by row. In a box of more than 2⁶⁴ places the
+    count wraps round and serves as a hash.
+    """
+
+    def __init__(self, points: Ints) -> None:
+        """`points` is (n, dimensions), without repeats."""
+        self.points = points
+        self.low, self.high = extremes(points) if len(points) else np.zeros((2, points.shape[1]), np.int64)
+        self._shape = [int(side) | 1 for side in self.high - self.low + 1]
+
+    @classmethod
+    def group(cls, points: Ints) -> tuple["Sites", Ints]:
+        """The distinct points, and for each given point its number among them."""
+        keys = cls(points)._keys(*points.T)
+        order = np.argsort(keys)
+        keys = keys[order]
+        first = np.ones(len(keys), bool)
+        first[1:] = keys[1:] != keys[:-1]
+        number = np.empty(len(keys), np.int64)
+        number[order] = np.cumsum(first) - 1
+        return cls(points[order[first]]), number
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def spread(self, offsets: Ints) -> "Sites":
+        """Every site that lies one of the offsets from one of these."""
+        return Sites.group((self.points[:, None] + offsets).reshape(-1, self.points.shape[1]))[0]
+
+    def find(self, *axes: Ints) -> Ints:
+        """The number of each point, or len(self) where it is absent. The axes broadcast together."""
+        keys = self._keys(*axes)
+        inside = np.ones(keys.shape, bool)
+        for axis, low, high in zip(axes, self.low, self.high, strict=True):
+            inside &= (axis >= low) & (axis <= high)
+        if self._table is not None:
+            return self._table.take(np.where(inside, keys, -1))
+        ordered, numbers = self._ordered
+        place = np.searchsorted(ordered, keys).clip(max=len(self) - 1)
+        return np.where(inside & (ordered[place] == keys), numbers[place], len(self))
+
+    def around(self, points: Ints, offsets: Ints) -> Ints:
+        """(points, offsets): the number of the site at each offset from each point."""
+        return self.find(*(axis[:, None] + step for axis, step in zip(points.T, offsets.T, strict=True)))
+
+    def _keys(self, *axes: Ints) -> Ints:
+        keys = axes[0] - self.low[0]
+        for axis, low, side in zip(axes[1:], self.low[1:], self._shape[1:], strict=True):
+            keys = keys * side + (axis - low)
+        return keys
+
+    @cached_property
+    def _table(self) -> Ints | None:
+        size = math.prod(self._shape)
+        if size > TABLE_ENTRIES_PER_SITE * len(self) + TABLE_ENTRIES_FREE:
+            return None
+        table = np.full(size + 1, len(self), np.int32)
+        table[self._keys(*self.points.T)] = np.arange(len(self))
+        return table
+
+    @cached_property
+    def _ordered(self) -> tuple[Ints, Ints]:
+        keys = self._keys(*self.points.T)
+        order = np.argsort(keys)
+        return keys[order], order
+
+
+def with_blank(rows: NDArray[Any], blank: float = 0) -> NDArray[Any]:
+    """Add the row that an absent site's number points to."""
+    return np.concatenate([rows, np.full((1, *rows.shape[1:]), blank, rows.dtype)])
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A value in every cell of a lattice, kept in square or cubic blocks.
+
+    Attributes:
+        blocks: The blocks that are kept.
+        values: (blocks + 1, side, side[, side]). The last block stands for all the others.
+    """
+
+    blocks: Sites
+    values: NDArray[Any]
+
+    @property
+    def side(self) -> int:
+        return self.values.shape[1]
+
+    def at(self, *axes: Ints) -> NDArray[Any]:
+        """The value in each cell. The axes broadcast together."""
+        blocks = [axis // self.side for axis in axes]
+        place = self.blocks.find(*blocks).astype(np.int64)
+        for axis, block in zip(axes, blocks, strict=True):
+            place = place * self.side + (axis - block * self.side)
+        return self.values.take(place)
+
+    def outer(self, xs: Ints, ys: Ints) -> NDArray[Any]:
+        """at(xs[:, None], ys) of a 2D grid, looking each block up once."""
+        side = self.side
+        columns, column = np.unique(xs // side, return_inverse=True)
+        rows, row = np.unique(ys // side, return_inverse=True)
+        starts = self.blocks.find(columns[:, None], rows).astype(np.int64) * side**2
+        place = starts.take(row, 1) + ys % side
+        return self.values.take(place[column] + (xs % side * side)[:, None])

@@ -1,0 +1,1 @@
+"""Ground height from point clouds."""

@@ -1,0 +1,113 @@
+"""Fit a terrain: drop spikes, find the ground, fit the pyramid, and bake it with its spread."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from services.arrays import Columns, Floats
+from services.errors import InvalidInput
+from services.face import Json, Progress
+from services.rmm.order import fingerprints
+from services.rmm.published import fit_global
+from services.rmm.sparse import extremes
+from services.rmm.terrain.bake import REACH_SPACINGS, THINNEST, Doubt, bake
+from services.rmm.terrain.cloud import Cloud, survey
+from services.rmm.terrain.ground import ground_points
+from services.rmm.terrain.levels import spots
+from services.rmm.terrain.model import Header, Terrain
+from services.rmm.terrain.pyramid import fit_pyramid, heights
+from services.rmm.terrain.settings import Settings
+
+POINTS_PER_CELL = 12
+# Heights are rounded to this share of the noise, which adds under 1% to the error.
+QUANTUM_PER_NOISE = 0.7
+
+# Validation refits a few neighbourhoods of this many points, without every tenth.
+VALIDATION_SITES = 4
+VALIDATION_POINTS = 600
+FEWEST_TO_VALIDATE = 100
+
+
+def fit(observations: Columns, settings: Settings, progress: Progress) -> Terrain:
+    cloud, report = _prepare(observations, settings, progress)
+    points, cell = cloud.points, cloud.spacing * np.sqrt(POINTS_PER_CELL)
+    reach = settings.max_gap or REACH_SPACINGS * THINNEST * cloud.spacing
+    published = settings.method == "published"
+
+    tiers = fit_pyramid(points, cell, reach, detail=not published)
+    progress(0.7)
+    field = fit_global(points[:, :2], points[:, 2], settings) if published else None
+    if field:
+        # The method has no spread of its own, so its error on the data stands in everywhere.
+        error = float(np.sqrt(np.mean((field(points[:, :2]) - points[:, 2]) ** 2)))
+        flat = [(np.zeros_like(tier.height), np.full_like(tier.variance, error**2)) for tier in tiers]
+        tiers = [replace(t, height=h, variance=v, noise=error) for t, (h, v) in zip(tiers, flat, strict=True)]
+        report["training_rmse"] = error
+    else:
+        report["validation"] = _validate(cloud, cell)
+
+    low, high = extremes(points)
+    noise = tiers[0].noise
+    quantum = max(QUANTUM_PER_NOISE * noise, 1e-4 * cloud.spacing, 1e-8 * (high[2] - low[2]))
+    sample = points[:10**5, 2]
+    base = 0.0 if field else float(np.median(sample))
+    levels = bake(tiers, Doubt(cloud, tiers[0], settings.max_gap), base, quantum)
+    if not levels:
+        raise InvalidInput(
+            f"A max_gap of {reach:g} m leaves nothing known, as the points lie {cloud.spacing:.3g} m apart. "
+            "Raise it, or set it to null."
+        )
+    bottom, top = np.quantile(sample, [0.002, 0.998])
+    header = Header(
+        kind="terrain",
+        bounds=(low[0], low[1], high[0], high[1]),
+        resolution=tiers[0].step,
+        base=base,
+        quantum=quantum,
+        levels=[(level.step, len(level.blocks)) for level in levels],
+        heights=(bottom, max(top, bottom + 20 * quantum)),
+        std=(0, 20 * quantum),
+        activation=settings.activation if field else None,
+        report=report | {"noise": noise, "max_gap": settings.max_gap or REACH_SPACINGS * cloud.spacing},
+    )
+    return Terrain(header, levels, field)
+
+
+def _prepare(observations: Columns, settings: Settings, progress: Progress) -> tuple[Cloud, Json]:
+    """The points to fit, in an order that is shuffled but depends only on what they are."""
+    axes = [observations[name] for name in "xyz"]
+    cloud = survey(np.stack(axes, 1)[np.argsort(fingerprints(*axes))], settings.method == "default")
+    progress(0.2)
+    spikes, objects = cloud.spikes, 0
+    if settings.surface != "all":
+        ground = ground_points(cloud, settings.clearance, forced=settings.surface == "ground")
+        if objects := len(ground) - int(ground.sum()):
+            cloud = survey(cloud.points[ground], settings.method == "default")
+            spikes += cloud.spikes
+    progress(0.4)
+    return cloud, {"points": len(cloud.points), "spikes": spikes, "not_ground": objects, "spacing": cloud.spacing}
+
+
+def _validate(cloud: Cloud, cell: float) -> Json | None:
+    """The error at points left out of a fit, and the share of them within 1.96 std."""
+    if len(cloud.points) < FEWEST_TO_VALIDATE:
+        return None
+    near = np.zeros(len(cloud.points), bool)
+    for centre in cloud.points[:VALIDATION_SITES]:
+        distance = np.hypot(cloud.points[:, 0] - centre[0], cloud.points[:, 1] - centre[1])
+        count = min(VALIDATION_POINTS, len(distance))
+        near[np.argpartition(distance, count - 1)[:count]] = True
+    rows = np.flatnonzero(near)
+    test, train = cloud.points[rows[5::10]], np.delete(rows, np.s_[5::10])
+    tiers = fit_pyramid(cloud.points[train], cell)
+    variance = np.full(len(test), np.nan)
+    for tier, held in spots(tiers, test[:, 0], test[:, 1]):
+        variance[held.rows] = held.value(tier.variance)
+    part = replace(cloud, points=cloud.points[train], local_spacing=cloud.local_spacing[train])
+    std = Doubt(part, tiers[0], None).at(test[:, :2], variance)[0]
+    error: Floats = heights(tiers, test)[0] - test[:, 2]
+    return {
+        "points": len(test),
+        "rmse": float(np.sqrt(np.nanmean(error**2))),
+        "coverage": float(np.mean(np.abs(error) <= 1.96 * std + 1e-9)),
+    }
