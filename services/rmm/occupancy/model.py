@@ -92,6 +92,11 @@ class Occupancy:
     def report(self) -> Json:
         return self.header.report
 
+    @property
+    def nbytes(self) -> int:
+        """Its size in memory with its states and plans, which is many times its artifact's."""
+        return 3 * (self.odds.values.nbytes + self.odds.blocks.points.nbytes)
+
     @cached_property
     def states(self) -> Grid:
         if self.header.published:
@@ -173,4 +178,7 @@ def load(arrays: Arrays, meta: Json) -> Occupancy:
     shape = (header.blocks, *[SIDE] * header.dimensions)
     odds = packing.unpack(arrays, "odds", np.int8, (1, header.blocks * SIDE**header.dimensions), (1,))
     blocks = packing.unpack_sites(arrays, "blocks", header.blocks, header.dimensions)
-    return Occupancy(header, Grid(blocks, with_blank(odds.reshape(shape))))
+    model = Occupancy(header, Grid(blocks, with_blank(odds.reshape(shape))))
+    # Judged now, so that no query has to wait for it.
+    _ = model.states
+    return model

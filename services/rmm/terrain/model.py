@@ -91,6 +91,11 @@ class Terrain:
         return self.header.report
 
     @property
+    def nbytes(self) -> int:
+        """Its size in memory, which is several times its artifact's."""
+        return sum(getattr(level, name).nbytes for level in self.levels for name in _CHANNELS)
+
+    @property
     def bounds(self) -> Bounds:
         return self.header.bounds
 

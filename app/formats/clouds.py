@@ -1,0 +1,185 @@
+"""Point clouds: PCD, PLY, LAS, LAZ and XYZ, each recognised by its content, and tables of points."""
+
+import io
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.formats.columns import Column, ReadOptions, Rows
+from app.formats.rows import check_rows
+from app.formats.tables import is_json, read_upload
+from app.formats.unpack import check_unpacked, gunzip
+from app.limits import Limits
+from services.errors import InvalidInput, TooLarge
+
+X = Column("x", "coordinate", ("easting", "east"))
+Y = Column("y", "coordinate", ("northing", "north"))
+Z = Column("z", "coordinate", ("height", "elevation", "altitude"))
+
+_HEAD = 2**16
+_PCD = re.compile(rb"(?:\s*#.*\n)*\s*(?:VERSION|FIELDS)\s")
+_PCD_END = re.compile(rb"^DATA[ \t]+\w+[ \t]*\r?\n", re.M)
+_PLY = re.compile(rb"ply\s*\n", re.I)
+_PLY_VERTICES = re.compile(rb"^element\s+vertex\s+(\d{1,18})\s", re.M)
+# Comments, blank lines and a count of points may come before the first line of three or more numbers.
+_NUMBER = rb"(?:[-+]?[\d.][\d.,]*+(?:e[-+]?\d+)?|-?nan)"
+_XYZ = re.compile(
+    rb"(?:\xef\xbb\xbf)?((?:[ \t]*+(?:(?:#|//|%)[^\r\n]*+|\d++[ \t]*+)?[\r\n]){0,200}+)[ \t]*+"
+    rb"((?:" + _NUMBER + rb"[ \t;,]*+)++)(?:[\r\n]|$)",
+    re.I,
+)
+
+
+def is_cloud_file(data: bytes) -> bool:
+    """Whether it is PCD, PLY, LAS or LAZ."""
+    return data.startswith(b"LASF") or bool(_PLY.match(data) or _PCD.match(data, 0, _HEAD))
+
+
+def read_cloud(data: bytes, options: ReadOptions, z: Column = Z) -> Rows:
+    """The columns x, y and z, in metres. Points with a NaN, as organised clouds have, are skipped."""
+    data = gunzip(data, options.limits)
+    if not is_cloud_file(data):
+        return _read_table(data, options, z)
+    if options.columns:
+        raise InvalidInput("?columns= is for tables. A point cloud file names its own x, y and z.")
+    if data.startswith(b"LASF"):
+        from app.formats.las import read_las
+
+        with _reading("LAS"):
+            return _checked(read_las(data, options.limits), options.limits)
+    return _read_ply(data, options.limits) if _PLY.match(data) else _read_pcd(data, options)
+
+
+@contextmanager
+def _reading(form: str) -> Iterator[None]:
+    """The libraries meet a damaged file with whatever error their next step happens to raise."""
+    try:
+        yield
+    except (InvalidInput, TooLarge):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InvalidInput(f"The {form} file is damaged or cut short: {cause}") from None
+
+
+def _require_all(form: str, found: int, stated: int) -> None:
+    if found != stated:
+        raise InvalidInput(
+            f"The {form} file should hold {stated:,} points but has {found:,}. It is cut short or damaged."
+        )
+
+
+def _checked(axes: list[NDArray[Any]], limits: Limits) -> Rows:
+    # A signalling NaN warns as it is widened.
+    with np.errstate(invalid="ignore"):
+        axes = [np.array(axis, np.float64) for axis in axes]
+    # Depth cameras write infinity as well as NaN for no return.
+    finite = np.isfinite(axes[0]) & np.isfinite(axes[1]) & np.isfinite(axes[2])
+    for name, axis in zip("xyz", axes, strict=True):
+        if (wild := finite & (np.abs(axis) > limits.max_coordinate)).any():
+            raise InvalidInput(
+                f"Point {wild.argmax() + 1:,} has {name} = {axis[wild.argmax()]:g}, which is more than "
+                f"{limits.max_coordinate:g} m from the origin (max_coordinate)."
+            )
+    skipped = len(finite) - int(finite.sum())
+    columns = {name: axis[finite] if skipped else axis for name, axis in zip("xyz", axes, strict=True)}
+    return Rows(columns, skipped, {name: name for name in "xyz"})
+
+
+def _read_pcd(data: bytes, options: ReadOptions) -> Rows:
+    from pypcd4 import MetaData, PointCloud
+
+    if not (end := _PCD_END.search(data, 0, _HEAD)):
+        raise InvalidInput("The PCD file's header has no DATA line. It is cut short or damaged.")
+    lines = [line.strip() for line in data[: end.end()].decode(errors="replace").splitlines()]
+    with _reading("PCD"):
+        # Versions before 0.7 differ only in lacking lines that have defaults, and COUNT may be left out.
+        fields = next((line.split()[1:] for line in lines if line.startswith("FIELDS")), [])
+        given = [line for line in lines if not line.startswith("VERSION")]
+        header = MetaData.parse_header(["COUNT" + " 1" * len(fields), *given])
+    if not {"x", "y", "z"} <= set(fields):
+        raise InvalidInput(f"The PCD file needs the fields x, y and z, but has {' '.join(fields)[:200]}.")
+    check_rows(header.points, options.limits, query=False)
+    if sum(header.count) > options.limits.max_columns:
+        raise TooLarge(f"The PCD file has more than {options.limits.max_columns:,} values a point (max_columns).")
+
+    body = data[end.end() :]
+    with _reading("PCD"):
+        dtype = header.build_dtype()
+        if header.data == "ascii":
+            # The table reader is quicker, keeps every digit of a UTM coordinate, and names a bad row.
+            names = [name if name in ("x", "y", "z") else "other" for name in dtype.names or ()]
+            rows = _with_header(body, names, " ", len(lines), options)
+            _require_all("PCD", len(rows.columns["x"]) + rows.skipped, header.points)
+            return rows
+        check_unpacked(header.points * dtype.itemsize, options.limits, "The PCD file")
+        if header.data == "binary":
+            _require_all("PCD", min(len(body) // dtype.itemsize, header.points), header.points)
+        elif header.points:
+            packed, unpacked = struct.unpack_from("<II", body)
+            check_unpacked(unpacked, options.limits, "The PCD file")
+            if len(body) < 8 + packed:
+                raise InvalidInput(f"The PCD file is cut short by {8 + packed - len(body):,} bytes.")
+        points = PointCloud.from_fileobj(io.BytesIO(header.compose_header().encode() + body)).pc_data  # type: ignore[arg-type]
+        return _checked([points[axis] for axis in "xyz"], options.limits)
+
+
+def _read_ply(data: bytes, limits: Limits) -> Rows:
+    from trimesh.exchange.ply import load_ply
+
+    end = data.find(b"end_header", 0, _HEAD)
+    if end < 0 or not (stated := _PLY_VERTICES.search(data, 0, end)):
+        raise InvalidInput("The PLY file's header has no end, or no vertices. It is cut short or damaged.")
+    count = int(stated[1])
+    check_rows(count, limits, query=False)
+    if b"format ascii" in data[:end]:
+        lines = data.count(b"\n", end) - data.endswith(b"\n")
+        # trimesh keeps an array for each line. A mesh has about two faces to a vertex.
+        check_rows(lines // 3, limits, query=False)
+        _require_all("PLY", min(lines, count), count)
+    with _reading("PLY"):
+        loaded = load_ply(io.BytesIO(data), fix_texture=False, skip_materials=True) if count else {}
+        vertices = loaded.get("vertices", np.empty((0, 3)))
+        _require_all("PLY", len(vertices), count)
+        return _checked(list(vertices.T), limits)
+
+
+def _read_table(data: bytes, options: ReadOptions, z: Column) -> Rows:
+    """A table with a header, or XYZ: lines that start with those three numbers."""
+    found = None if is_json(data) else _XYZ.match(data, 0, _HEAD)
+    separator, width = _separator(found[2].decode().strip()) if found else ("", 0)
+    # A comment above the numbers may be their header.
+    named = found and all(re.search(rb"(?<![a-z])%c(?![a-z])" % axis, found[1].lower()) for axis in b"xyz")
+    if named:
+        try:
+            return read_upload(data.replace(b"//", b"", 1), (X, Y, z), options)
+        except InvalidInput:
+            pass
+    if not found or width < 3 or options.columns:
+        return read_upload(data, (X, Y, z), options)
+    names = ["x", "y", "z", *["other"] * (width - 3)]
+    return _with_header(data[found.end(1) :], names, separator, found[1].count(b"\n"), options)
+
+
+def _separator(line: str) -> tuple[str, int]:
+    """What parts the numbers, and how many there are. Beside any other separator, a comma is a decimal mark."""
+    if ";" in line:
+        return ";", len(line.strip(";").split(";"))
+    if len(line.split()) >= 3 and not re.search(r",\s", line):
+        return " ", len(line.split())
+    return ",", len(line.strip(",").split(","))
+
+
+def _with_header(body: bytes, names: list[str], separator: str, lines_above: int, options: ReadOptions) -> Rows:
+    try:
+        return read_upload(separator.join(names).encode() + b"\n" + body, (X, Y, Z), replace(options, columns={}))
+    except InvalidInput as error:
+        # Rows are counted as in the user's file.
+        message = re.sub(r"^Row (\d+)", lambda row: f"Row {int(row[1]) - 1 + lines_above}", str(error))
+        raise InvalidInput(message) from None

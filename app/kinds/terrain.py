@@ -1,0 +1,38 @@
+"""How high is the ground? A continuous surface from point clouds."""
+
+from typing import TYPE_CHECKING
+
+from app.formats.clouds import X, Y, Z, read_cloud
+from app.kind import Active, Demo, Kind, Logs
+from app.schemas.terrain import CloudUpload
+from services.rmm.terrain.model import Terrain
+from services.rmm.terrain.settings import Settings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def _draw(figure: "Figure", active: Active[Settings, Terrain], logs: Logs) -> None:
+    from services.rmm.plot import draw_terrain
+
+    draw_terrain(figure, active.model, logs["observations"])
+
+
+def _demo() -> Demo:
+    from services.simulate.terrain import rover_yard
+
+    return Demo({"observations": rover_yard(seed=0).columns})
+
+
+KIND: Kind[Settings, Terrain] = Kind(
+    name="terrain",
+    about="How high is the ground? Height, spread and slope from point clouds, as queries, tiles and GeoTIFF.",
+    settings=Settings,
+    columns=(X, Y, Z),
+    upload_schema=CloudUpload,
+    fit="services.rmm.terrain.fit:fit",
+    load="services.rmm.terrain.model:load",
+    draw=_draw,
+    demo=_demo,
+    read=lambda data, options, settings, params: read_cloud(data, options),
+)

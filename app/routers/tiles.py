@@ -1,0 +1,132 @@
+"""Tiles of any kind that can be drawn as a map.
+
+The grid is Leaflet's `CRS.Simple`, so a tile's address stays put as its map grows.
+"""
+
+import hashlib
+import io
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from fastapi import Header, Path, Query
+from starlette.responses import Response
+
+from app.formats.colours import SCALES, to_png
+from app.kind import Active, Kind, M, S
+from app.schemas.models import ModelName
+from app.schemas.tiles import MAX_ZOOM, TileSet, TileX, TileY, ViewParams, Zoom
+from app.web.access import Role
+from app.web.call import Call
+from app.web.routing import Router
+from services.arrays import Floats
+from services.face import Json
+from services.rmm.raster import Layer, Raster
+
+TILE = 256
+MEDIA_TYPES = {"png": "image/png", "npy": "application/octet-stream"}
+
+KnownTags = Annotated[
+    str | None, Header(alias="If-None-Match", description="The `ETag` of a copy that the client has.")
+]
+
+
+class View(NamedTuple):
+    """A model as a map.
+
+    Attributes:
+        draw: Makes the raster. It runs off the event loop, and not at all for a 304.
+        key: What tells this view from the version's others, such as a time or a height. It joins the ETag.
+    """
+
+    draw: Callable[[], Raster]
+    key: object = None
+
+
+def tile_router(
+    kind: Kind[S, M],
+    layers: Sequence[str],
+    view: Callable[[Call, Active[S, M], Any], View],
+    params: type[ViewParams] = ViewParams,
+) -> Router:
+    """The tile routes of a kind. `view` gets an instance of `params`, the kind's own query parameters."""
+    router = Router(f"/v1/{kind.name}/{{name}}", kind.name)
+    Params = Annotated[params, Query()]  # type: ignore[valid-type]
+    LayerName = Annotated[Literal[tuple(layers)], Path(description="What to show.", examples=[layers[0]])]  # type: ignore[valid-type]
+
+    @router.route("GET", "/tiles.json", Role.READ, reply=TileSet)
+    async def tile_set(call: Call, name: ModelName, options: Params) -> Json:
+        """Describe the tiles.
+
+        Gives the layers with their colour scales, the bounds, and the zooms that are worth showing.
+        """
+        active = await call.runtime.models.active(kind, name)
+        draw = view(call, active, options).draw
+        return {"version": active.version, **await call.runtime.compute(lambda: describe(draw()))}
+
+    def add_tiles(form: str, encode: Callable[[Floats, Layer], bytes], about: str) -> None:
+        async def tile(
+            call: Call,
+            name: ModelName,
+            layer: LayerName,
+            z: Zoom,
+            x: TileX,
+            y: TileY,
+            options: Params,
+            known: KnownTags = None,
+        ) -> Response:
+            active = await call.runtime.models.active(kind, name)
+            draw, key = view(call, active, options)
+            identity = repr((active.id, active.version, key, layer, z, x, y, form))
+            tag = f'"{hashlib.sha256(identity.encode()).hexdigest()[:24]}"'
+            # A refit changes the tile at the same address, so a cached copy must be checked each time.
+            headers = {"ETag": tag, "Cache-Control": "private, no-cache", "Robocast-Version": str(active.version)}
+            if known and (tag in known or known == "*"):
+                return Response(status_code=304, headers=headers)
+            data = await call.runtime.compute(lambda: render(draw(), layer, z, x, y, encode))
+            return Response(data, media_type=MEDIA_TYPES[form], headers=headers)
+
+        tile.__name__ = f"tile_{form}"
+        tile.__doc__ = (
+            f"{about}\n\nThe centre of row r, column c lies at X = (256x + c + ½)·2^−z, "
+            "Y = −(256y + r + ½)·2^−z, as in Leaflet's `CRS.Simple`. A tile with no data is a 200 too."
+        )
+        path, also = f"/tiles/{{layer}}/{{z}}/{{x}}/{{y}}.{form}", {304: "The client's copy is current."}
+        router.route("GET", path, Role.READ, reply=(MEDIA_TYPES[form],), also=also)(tile)
+
+    add_tiles("png", to_png, "A 256 × 256 tile as a picture, clear where unknown.")
+    add_tiles("npy", _to_npy, "A 256 × 256 tile as float32 values, NaN where unknown.")
+    return router
+
+
+def render(raster: Raster, layer: str, z: int, x: int, y: int, encode: Callable[[Floats, Layer], bytes]) -> bytes:
+    return encode(raster.raster(layer, *pixel_centres(z, x, y)), raster.layers[layer])
+
+
+def pixel_centres(z: int, x: int, y: int) -> tuple[Floats, Floats]:
+    centres = np.arange(TILE) + 0.5
+    return (TILE * x + centres) * 2.0**-z, (TILE * y + centres) * -(2.0**-z)
+
+
+def describe(raster: Raster) -> Json:
+    west, south, east, north = raster.bounds
+    extent = max(east - west, north - south, raster.resolution)
+    widest = max(math.floor(math.log2(TILE / extent)), -MAX_ZOOM)
+    # The finest detail is then four to eight pixels wide.
+    closest = min(max(math.ceil(math.log2(4 / raster.resolution)), widest), MAX_ZOOM)
+    return {
+        "tiles": "tiles/{layer}/{z}/{x}/{y}.png",
+        "tile_size": TILE,
+        "bounds": [float(edge) for edge in raster.bounds],
+        "minzoom": widest,
+        "maxzoom": closest,
+        "layers": {name: asdict(layer) | {"colours": SCALES[layer.colours]} for name, layer in raster.layers.items()},
+    }
+
+
+def _to_npy(values: Floats, _: Layer) -> bytes:
+    file = io.BytesIO()
+    np.save(file, np.ascontiguousarray(values, "<f4"), allow_pickle=False)
+    return file.getvalue()
