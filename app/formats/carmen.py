@@ -58,7 +58,16 @@ def read_carmen(data: bytes, limits: Limits) -> Rows:
         raise InvalidInput("The CARMEN log has no FLASER or ROBOTLASER1 line.")
     silent = _no_return(np.concatenate([scan.ranges for scan in scans]))
     beams = [
-        laser_beams(s.pose, s.angle_min, s.angle_increment, 0, min(s.range_max, silent), s.ranges, s.t, limits.max_beam)
+        laser_beams(
+            s.pose,
+            s.angle_min,
+            s.angle_increment,
+            0,
+            min(s.range_max, silent),
+            s.ranges,
+            s.t,
+            limits.max_beam,
+        )
         for s in scans
     ]
     return scan_rows(beams, readings, limits)

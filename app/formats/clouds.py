@@ -107,7 +107,9 @@ def _read_pcd(data: bytes, options: ReadOptions) -> Rows:
         raise InvalidInput(f"The PCD file needs the fields x, y and z, but has {' '.join(fields)[:200]}.")
     check_rows(header.points, options.limits, query=False)
     if sum(header.count) > options.limits.max_columns:
-        raise TooLarge(f"The PCD file has more than {options.limits.max_columns:,} values a point (max_columns).")
+        raise TooLarge(
+            f"The PCD file has more than {options.limits.max_columns:,} values a point (max_columns)."
+        )
 
     body = data[end.end() :]
     with _reading("PCD"):
@@ -176,9 +178,13 @@ def _separator(line: str) -> tuple[str, int]:
     return ",", len(line.strip(",").split(","))
 
 
-def _with_header(body: bytes, names: list[str], separator: str, lines_above: int, options: ReadOptions) -> Rows:
+def _with_header(
+    body: bytes, names: list[str], separator: str, lines_above: int, options: ReadOptions
+) -> Rows:
     try:
-        return read_upload(separator.join(names).encode() + b"\n" + body, (X, Y, Z), replace(options, columns={}))
+        return read_upload(
+            separator.join(names).encode() + b"\n" + body, (X, Y, Z), replace(options, columns={})
+        )
     except InvalidInput as error:
         # Rows are counted as in the user's file.
         message = re.sub(r"^Row (\d+)", lambda row: f"Row {int(row[1]) - 1 + lines_above}", str(error))

@@ -42,7 +42,9 @@ def laser_beams(
     used = np.flatnonzero(clear | ((ranges >= max(range_min, SHORTEST_BEAM)) & (ranges < range_max)))
     length = np.where(clear[used], min(range_max, longest), ranges[used])
     angle = pose[2] + angle_min + angle_increment * used
-    return _beams(pose[:2], [pose[0] + length * np.cos(angle), pose[1] + length * np.sin(angle)], ~clear[used], t)
+    return _beams(
+        pose[:2], [pose[0] + length * np.cos(angle), pose[1] + length * np.sin(angle)], ~clear[used], t
+    )
 
 
 def point_beams(origin: Sequence[float], points: Floats, t: float | None = None) -> Columns:
@@ -57,7 +59,10 @@ def _beams(origin: Sequence[float], end: list[Floats], hit: Bools, t: float | No
     return {
         **dict(zip("xyz", end, strict=False)),
         "occupied": hit.astype(np.float64),
-        **{f"origin_{axis}": np.full(len(hit), at, np.float64) for axis, at in zip("xyz", origin, strict=False)},
+        **{
+            f"origin_{axis}": np.full(len(hit), at, np.float64)
+            for axis, at in zip("xyz", origin, strict=False)
+        },
         **({} if t is None else {"t": np.full(len(hit), t, np.float64)}),
     }
 
@@ -70,7 +75,10 @@ def join_beams(scans: Sequence[Columns], limits: Limits) -> Columns:
     present = {"x", "y", "occupied"}.union(*scans)
     joined = {
         name: np.concatenate(
-            [np.empty(0), *(scan[name] if name in scan else np.full(row_count(scan), np.nan) for scan in scans)]
+            [
+                np.empty(0),
+                *(scan[name] if name in scan else np.full(row_count(scan), np.nan) for scan in scans),
+            ]
         )
         for name in (column.name for column in COLUMNS if column.name in present)
     }
@@ -88,7 +96,9 @@ def check_beams(columns: Columns, limits: Limits) -> None:
     """Refuse rows that are not a labelled point, nor a whole beam within the limits."""
     occupied = columns["occupied"]
     if (bad := (occupied != 0) & (occupied != 1)).any():
-        raise InvalidInput(f"Row {bad.argmax() + 1}, column occupied: {occupied[bad.argmax()]:g} is not 0 or 1.")
+        raise InvalidInput(
+            f"Row {bad.argmax() + 1}, column occupied: {occupied[bad.argmax()]:g} is not 0 or 1."
+        )
     axes = [axis for axis in "xyz" if axis in columns]
     given = [name.removeprefix("origin_") for name in columns if name.startswith("origin_")]
     if not given:
@@ -100,7 +110,9 @@ def check_beams(columns: Columns, limits: Limits) -> None:
         raise InvalidInput(f"Row {bad.argmax() + 1} has only part of an origin. Give all of it, or none.")
     end = np.stack([columns[axis] for axis in axes])
     if (np.abs(origin) > limits.max_coordinate).any() or (np.abs(end) > limits.max_coordinate).any():
-        raise InvalidInput(f"A scan lies more than {limits.max_coordinate:g} m from the origin (max_coordinate).")
+        raise InvalidInput(
+            f"A scan lies more than {limits.max_coordinate:g} m from the origin (max_coordinate)."
+        )
     length = np.linalg.norm(end - origin, axis=0)
     if (bad := length > limits.max_beam + SHORTEST_BEAM).any():
         raise TooLarge(

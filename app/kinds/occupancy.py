@@ -56,7 +56,9 @@ def _read_cloud(data: bytes, options: ReadOptions, origin: tuple[float, ...], wh
     cloud = read_cloud(data, options, replace(Z, required=len(origin) == 3))
     points = np.stack([cloud.columns[axis] for axis in "xyz"[: len(origin)]], 1)
     t = parse_times([when], "t", options)[0] if when else None
-    rows = scans.scan_rows([scans.point_beams(origin, points, t)], len(points) + cloud.skipped, options.limits)
+    rows = scans.scan_rows(
+        [scans.point_beams(origin, points, t)], len(points) + cloud.skipped, options.limits
+    )
     return replace(rows, sources=cloud.sources)
 
 
@@ -70,7 +72,9 @@ def _read_scans(given: Any, options: ReadOptions) -> Rows:
         except ValidationError as error:
             first = error.errors()[0]
             field = f", {first['loc'][0]}" if first["loc"] else ""
-            raise InvalidInput(f"Scan {number}{field}: {first['msg'].removeprefix('Value error, ')}.") from None
+            raise InvalidInput(
+                f"Scan {number}{field}: {first['msg'].removeprefix('Value error, ')}."
+            ) from None
         except InvalidInput as error:
             raise InvalidInput(f"Scan {number}: {error}") from None
         beams.append(columns)
@@ -89,7 +93,9 @@ def _read_scan(given: dict[str, Any], options: ReadOptions) -> tuple[Columns, in
     assert isinstance(scan, LaserScan)
     ranges = upload_from_json({"ranges": scan.ranges}, _RANGES, options).columns
     sweep = (scan.angle_min, scan.angle_increment, scan.range_min, scan.range_max)
-    return scans.laser_beams(scan.pose, *sweep, ranges["ranges"], t, options.limits.max_beam), row_count(ranges)
+    return scans.laser_beams(scan.pose, *sweep, ranges["ranges"], t, options.limits.max_beam), row_count(
+        ranges
+    )
 
 
 def _points(scan: PointScan) -> Floats:

@@ -15,7 +15,14 @@ from app.kind import Active
 from app.kinds.occupancy import KIND
 from app.routers.tiles import View, tile_router
 from app.schemas.models import ModelName, TableParams
-from app.schemas.occupancy import Occupancies, OccupancyExport, PathQuery, PathVerdict, PointQuery, SliceParams
+from app.schemas.occupancy import (
+    Occupancies,
+    OccupancyExport,
+    PathQuery,
+    PathVerdict,
+    PointQuery,
+    SliceParams,
+)
 from app.web.access import Role
 from app.web.call import Call
 from app.web.queries import TABLE, answer_rows
@@ -42,7 +49,9 @@ async def query(call: Call, name: ModelName, params: Annotated[TableParams, Quer
     active = await call.runtime.models.active(KIND, name)
 
     def answer(rows: Rows) -> Json:
-        p, state = active.model.query(np.stack([rows.columns[axis] for axis in "xyz" if axis in rows.columns], 1))
+        p, state = active.model.query(
+            np.stack([rows.columns[axis] for axis in "xyz" if axis in rows.columns], 1)
+        )
         return {"version": active.version, "p": p, "state": _NAMES[state]}
 
     return await answer_rows(call, QUERY_COLUMNS, params, active.settings, answer)
@@ -61,7 +70,9 @@ async def check_path(call: Call, name: ModelName) -> Json:
     def answer() -> Json:
         path = np.array(asked.path)
         if np.abs(path).max() > limits.max_coordinate:
-            raise InvalidInput(f"The path goes over {limits.max_coordinate:g} m from the origin (max_coordinate).")
+            raise InvalidInput(
+                f"The path goes over {limits.max_coordinate:g} m from the origin (max_coordinate)."
+            )
         state, blocked_at = active.model.check_path(path, asked.radius)
         return {"version": active.version, "state": STATE_NAMES[state], "blocked_at": blocked_at}
 

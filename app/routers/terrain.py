@@ -31,7 +31,10 @@ async def query(call: Call, name: ModelName, params: Annotated[TableParams, Quer
     active = await call.runtime.models.active(KIND, name)
 
     def answer(rows: Rows) -> Json:
-        return {"version": active.version, **active.model.query(rows.columns["x"], rows.columns["y"])._asdict()}
+        return {
+            "version": active.version,
+            **active.model.query(rows.columns["x"], rows.columns["y"])._asdict(),
+        }
 
     return await answer_rows(call, (X, Y), params, active.settings, answer)
 
@@ -49,4 +52,6 @@ async def export(call: Call, name: ModelName, params: Annotated[TerrainExport, Q
     return download(data, f"{name}.tif", "image/tiff", {"Robocast-Version": str(active.version)})
 
 
-router.routes += tile_router(KIND, get_args(LayerName), lambda call, active, _: View(lambda: active.model)).routes
+router.routes += tile_router(
+    KIND, get_args(LayerName), lambda call, active, _: View(lambda: active.model)
+).routes

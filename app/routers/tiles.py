@@ -82,7 +82,11 @@ def tile_router(
             identity = repr((active.id, active.version, key, layer, z, x, y, form))
             tag = f'"{hashlib.sha256(identity.encode()).hexdigest()[:24]}"'
             # A refit changes the tile at the same address, so a cached copy must be checked each time.
-            headers = {"ETag": tag, "Cache-Control": "private, no-cache", "Robocast-Version": str(active.version)}
+            headers = {
+                "ETag": tag,
+                "Cache-Control": "private, no-cache",
+                "Robocast-Version": str(active.version),
+            }
             if known and (tag in known or known == "*"):
                 return Response(status_code=304, headers=headers)
             data = await call.runtime.compute(lambda: render(draw(), layer, z, x, y, encode))
@@ -101,7 +105,9 @@ def tile_router(
     return router
 
 
-def render(raster: Raster, layer: str, z: int, x: int, y: int, encode: Callable[[Floats, Layer], bytes]) -> bytes:
+def render(
+    raster: Raster, layer: str, z: int, x: int, y: int, encode: Callable[[Floats, Layer], bytes]
+) -> bytes:
     return encode(raster.raster(layer, *pixel_centres(z, x, y)), raster.layers[layer])
 
 
@@ -122,7 +128,9 @@ def describe(raster: Raster) -> Json:
         "bounds": [float(edge) for edge in raster.bounds],
         "minzoom": widest,
         "maxzoom": closest,
-        "layers": {name: asdict(layer) | {"colours": SCALES[layer.colours]} for name, layer in raster.layers.items()},
+        "layers": {
+            name: asdict(layer) | {"colours": SCALES[layer.colours]} for name, layer in raster.layers.items()
+        },
     }
 
 

@@ -15,7 +15,9 @@ Angle = Annotated[float, Field(ge=-1e6, le=1e6)]
 class _Scan(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
-    t: Time | None = Field(None, description="With times, new scans overrule old ones where things have moved.")
+    t: Time | None = Field(
+        None, description="With times, new scans overrule old ones where things have moved."
+    )
 
 
 class LaserScan(_Scan):

@@ -38,5 +38,8 @@ class TerrainExport(ExportParams):
     format: Literal["geotiff"] = "geotiff"
     layer: LayerName = "elevation"
     epsg: int | None = Field(
-        None, ge=1024, le=32766, description="The projected system that the points were in, to label the file."
+        None,
+        ge=1024,
+        le=32766,
+        description="The projected system that the points were in, to label the file.",
     )

@@ -35,7 +35,9 @@ class ExportParams(ViewParams):
     resolution: float | None = Field(
         None, ge=1e-4, le=1e6, description="Metres along a pixel's side. Default: the map's own."
     )
-    bbox: str | None = Field(None, description="The part to export, as `west,south,east,north`. Default: all.")
+    bbox: str | None = Field(
+        None, description="The part to export, as `west,south,east,north`. Default: all."
+    )
 
     @field_validator("bbox")
     @classmethod

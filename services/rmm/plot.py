@@ -23,12 +23,18 @@ def draw_terrain(figure: "Figure", model: Terrain, observations: Columns) -> Non
     x, y, z = _some(observations, "xyz")
     bounds = _framed(model.bounds, x, y)
     (surface, spread), (points, section) = figure.subplots(2, 2)
-    heights = {"cmap": "viridis", "vmin": model.layers["elevation"].low, "vmax": model.layers["elevation"].high}
+    heights = {
+        "cmap": "viridis",
+        "vmin": model.layers["elevation"].low,
+        "vmax": model.layers["elevation"].high,
+    }
 
     figure.colorbar(_show(surface, model, "elevation", bounds, **heights), label="m")
     _show(surface, model, "hillshade", bounds, cmap="gray", vmin=0.2, vmax=1, alpha=0.35)
     surface.set_title("Height (grey: unknown)")
-    figure.colorbar(_show(spread, model, "std", bounds, cmap="YlOrRd", vmin=0, vmax=model.layers["std"].high), label="m")
+    figure.colorbar(
+        _show(spread, model, "std", bounds, cmap="YlOrRd", vmin=0, vmax=model.layers["std"].high), label="m"
+    )
     spread.set_title("Standard deviation")
     figure.colorbar(points.scatter(x, y, 1.5, z, linewidths=0, **heights), label="m")
     points.set(title="Uploaded points", xlim=bounds[::2], ylim=bounds[1::2], aspect="equal")
@@ -36,7 +42,9 @@ def draw_terrain(figure: "Figure", model: Terrain, observations: Columns) -> Non
     middle = float(np.median(y)) if len(y) else (bounds[1] + bounds[3]) / 2
     along = np.linspace(bounds[0], bounds[2], PIXELS)
     ground = model.query(along, np.full(PIXELS, middle))
-    section.fill_between(along, ground.z - 1.96 * ground.std, ground.z + 1.96 * ground.std, color=SENSOR, alpha=0.25)
+    section.fill_between(
+        along, ground.z - 1.96 * ground.std, ground.z + 1.96 * ground.std, color=SENSOR, alpha=0.25
+    )
     section.plot(along, ground.z, color=SENSOR, linewidth=1)
     if observations:
         near = np.abs(observations["y"] - middle) < model.resolution
@@ -54,7 +62,9 @@ def draw_occupancy(figure: "Figure", model: Occupancy, observations: Columns) ->
     wide = bounds[2] - bounds[0] > 2.2 * (bounds[3] - bounds[1])
     odds, verdict = figure.subplots(*((2, 1) if wide else (1, 2)))
 
-    figure.colorbar(_show(odds, plan, "probability", bounds, cmap="Greys", vmin=0, vmax=1), location="bottom", shrink=0.6)
+    figure.colorbar(
+        _show(odds, plan, "probability", bounds, cmap="Greys", vmin=0, vmax=1), location="bottom", shrink=0.6
+    )
     shown = (hit == 1) & (np.abs(z - height[0]) < plan.resolution if height else True)
     odds.scatter(x[shown], y[shown], 0.5, DATA, linewidths=0)
     odds.scatter(from_x, from_y, 3, SENSOR, linewidths=0)
@@ -69,7 +79,9 @@ def _some(observations: Columns, names: Any) -> list[Floats]:
     """Up to MAX_DOTS rows of some columns. A missing column is NaN."""
     count = len(observations.get("x", ()))
     rows = np.random.default_rng(0).choice(count, min(count, MAX_DOTS), replace=False)
-    return [observations[name][rows] if name in observations else np.full(len(rows), np.nan) for name in names]
+    return [
+        observations[name][rows] if name in observations else np.full(len(rows), np.nan) for name in names
+    ]
 
 
 def _framed(bounds: Bounds, x: Floats, y: Floats) -> Bounds:

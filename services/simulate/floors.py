@@ -16,7 +16,8 @@ WAREHOUSE = np.array(
     float,
 )
 PATROL = np.array(
-    [(2, 2), (2, 14), (11, 13.4), (22, 13.6), (22, 10), (2.5, 10), (2.5, 6), (22, 6), (21.5, 2.4), (2, 2.4)], float
+    [(2, 2), (2, 14), (11, 13.4), (22, 13.6), (22, 10), (2.5, 10), (2.5, 6), (22, 6), (21.5, 2.4), (2, 2.4)],
+    float,
 )
 START = 1_709_539_200.0
 
@@ -40,7 +41,9 @@ def scans(boxes: Floats, places: Floats, seed: int, beams: int = 360, start: flo
     for place in places:
         angle = (np.arange(beams) + rng.random()) * 2 * np.pi / beams
         directions = np.c_[np.cos(angle), np.sin(angle)]
-        ends.append(place + directions * (ranges(boxes, place, directions) + rng.normal(0, 0.01, beams))[:, None])
+        ends.append(
+            place + directions * (ranges(boxes, place, directions) + rng.normal(0, 0.01, beams))[:, None]
+        )
     x, y = np.concatenate(ends).T.copy()
     origin_x, origin_y = np.repeat(places, beams, 0).T.copy()
     t = start + np.repeat(np.arange(len(places), dtype=float), beams)

@@ -30,7 +30,9 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Occupa
 
     counts = count_beams(beams, resolution, design)
     progress(0.5)
-    blocks, odds = _published(beams, counts, resolution, settings) if published else field.log_odds(counts, design)
+    blocks, odds = (
+        _published(beams, counts, resolution, settings) if published else field.log_odds(counts, design)
+    )
     if odds.size > MAX_CELLS:
         raise too_fine(resolution)
     progress(0.9)
@@ -90,5 +92,7 @@ def _report(model: Occupancy, beams: Beams) -> Json:
         "timed_scans": 0 if beams.scan[-1] == UNTIMED else int(beams.scan[-1]),
         "free_cells": int(np.count_nonzero(cells == FREE)),
         "occupied_cells": int(np.count_nonzero(cells == OCCUPIED)),
-        "own_hits": {name: float(np.mean(found == n)) for n, name in enumerate(STATE_NAMES)} if len(hits) else None,
+        "own_hits": {name: float(np.mean(found == n)) for n, name in enumerate(STATE_NAMES)}
+        if len(hits)
+        else None,
     }

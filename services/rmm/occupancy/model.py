@@ -140,7 +140,9 @@ class Occupancy:
             if header.height is None:
                 return FloorPlan(header.bounds, header.resolution, odds, judged)
             # Cells with no evidence must lose to any that have some.
-            likeliest = states.flatten(Grid(odds.blocks, np.where(odds.values, odds.values, _NO_EVIDENCE)), low, high)
+            likeliest = states.flatten(
+                Grid(odds.blocks, np.where(odds.values, odds.values, _NO_EVIDENCE)), low, high
+            )
             likeliest.values[likeliest.values == _NO_EVIDENCE] = 0
             return FloorPlan(header.bounds, header.resolution, likeliest, states.flatten(judged, low, high))
 
@@ -150,7 +152,9 @@ class Occupancy:
         dimensions = self.header.dimensions
         if points.shape[1] != dimensions:
             wanted = "x, y and z" if dimensions == 3 else "x and y only"
-            raise InvalidInput(f"This map is {dimensions}D, but the points are {points.shape[1]}D. Send {wanted}.")
+            raise InvalidInput(
+                f"This map is {dimensions}D, but the points are {points.shape[1]}D. Send {wanted}."
+            )
         return points / self.header.resolution
 
     def to_arrays(self) -> tuple[Arrays, Json]:

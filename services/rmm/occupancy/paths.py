@@ -52,7 +52,9 @@ def sweep(states: Grid, path: Floats, radius: float) -> Verdict:
     for first in range(0, len(leg), at_once):
         start, step = starts[first : first + at_once], steps[first : first + at_once]
         corner = floor_index(np.minimum(start, start + step) - reach)
-        found = states.at(*(np.add.outer(low, offsets) for low, offsets in zip(corner.T, square, strict=True)))
+        found = states.at(
+            *(np.add.outer(low, offsets) for low, offsets in zip(corner.T, square, strict=True))
+        )
         piece, *offset = np.nonzero(found != FREE)
         touch = _first_touch(corner[piece] + np.transpose(offset) + 0.5 - start[piece], step[piece], reach)
         touched = touch <= 1

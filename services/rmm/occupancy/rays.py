@@ -34,7 +34,8 @@ GRAZING_SHARE = 0.1
 # A cell's history: the last scan with a hit near it and the last to pass clean through it, how many of each
 # have come in a row, and its relapses.
 _HISTORY = np.dtype(
-    [("near_hit", "i4"), ("clean", "i4"), ("clean_run", "u1"), ("hit_run", "u1"), ("relapses", "u1")], align=True
+    [("near_hit", "i4"), ("clean", "i4"), ("clean_run", "u1"), ("hit_run", "u1"), ("relapses", "u1")],
+    align=True,
 )
 
 
@@ -77,7 +78,9 @@ def count_beams(beams: Beams, resolution: float, design: Design) -> Counts:
             raise too_fine(resolution)
         capacity = min(4 * capacity, most)
 
-    hits, passes, freshness = (a[size : (used + 2) * size].reshape(-1, size) for a in (hits, passes, freshness))
+    hits, passes, freshness = (
+        a[size : (used + 2) * size].reshape(-1, size) for a in (hits, passes, freshness)
+    )
     return Counts(Sites(blocks[1 : used + 1, :dimensions].copy()), hits, passes, freshness if aged else None)
 
 
@@ -166,7 +169,9 @@ def _trace(
                     row = block_at(bx, by, bz)
                     for k in range(max(z - up, bz << depth), min(z + up + 1, (bz + 1) << depth)):
                         for i in range(max(x - vouched, bx * SIDE), min(x + vouched + 1, (bx + 1) * SIDE)):
-                            for j in range(max(y - vouched, by * SIDE), min(y + vouched + 1, (by + 1) * SIDE)):
+                            for j in range(
+                                max(y - vouched, by * SIDE), min(y + vouched + 1, (by + 1) * SIDE)
+                            ):
                                 if history[within(row, i, j, k)].near_hit != now:
                                     note_hit_near(within(row, i, j, k), now)
 
@@ -198,7 +203,11 @@ def _trace(
         # All of a scan's hits are noted before any of its passes is judged.
         while noted < len(end) and scan[noted] == now:
             if hit[noted] and now != UNTIMED:
-                x, y, z = int(np.floor(end[noted, 0])), int(np.floor(end[noted, 1])), int(np.floor(end[noted, 2]))
+                x, y, z = (
+                    int(np.floor(end[noted, 0])),
+                    int(np.floor(end[noted, 1])),
+                    int(np.floor(end[noted, 2])),
+                )
                 note_hit(x, y, z, now)
             noted += 1
 
@@ -215,7 +224,11 @@ def _trace(
             start, worth = 0.0, np.float32(label_passes * worth)
         if now == UNTIMED:
             grazing = 2**62
-        px, py, pz = int((ex + start * dx) * _ONE), int((ey + start * dy) * _ONE), int((ez + start * dz) * _ONE)
+        px, py, pz = (
+            int((ex + start * dx) * _ONE),
+            int((ey + start * dy) * _ONE),
+            int((ez + start * dz) * _ONE),
+        )
         sx, sy, sz = int(dx * _ONE), int(dy * _ONE), int(dz * _ONE)
         for step in range(int(np.floor(length - start)) + 1):
             x, y, z = px >> _POINT, py >> _POINT, pz >> _POINT

@@ -28,7 +28,9 @@ def judge(odds: Grid, free_below: int, occupied_from: int, margin: int) -> Grid:
     for axis, unit in enumerate(np.eye(dimensions, dtype=np.int64), 1):
         before, after = odds.blocks.around(odds.blocks.points, np.stack([-unit, unit])).T
         # With the blocks last in memory, each step below is one long run.
-        row = np.concatenate([_blocks_last(part, axis) for part in (doubtful[before], doubtful[:-1], doubtful[after])])
+        row = np.concatenate(
+            [_blocks_last(part, axis) for part in (doubtful[before], doubtful[:-1], doubtful[after])]
+        )
         near = np.logical_or.reduce([row[side + n : 2 * side + n] for n in range(-margin, margin + 1)])
         spoiled |= np.moveaxis(near, (0, -1), (axis, 0))
     states = np.where(odds.values[:-1] >= occupied_from, np.int8(OCCUPIED), spoiled.view(np.int8))

@@ -9,7 +9,6 @@ from services.rmm.terrain.model import AT_MAX_GAP, SPREAD_STEPS_PER_OCTAVE, Leve
 from services.rmm.terrain.pyramid import Tier, block_parts
 from services.rmm.terrain.spline import SIDE, SPAN
 
-
 # By default the map reaches this many point spacings from the data.
 REACH_SPACINGS = 10
 # A scan thins out with range, so the reach follows the spacing there, up to this many times the usual.
@@ -38,7 +37,9 @@ class Doubt:
 
     def __init__(self, cloud: Cloud, finest: Tier, max_gap: float | None) -> None:
         self._tree = planar_tree(cloud.points)
-        self._spacing = np.clip(cloud.local_spacing / CHANCE_THINNING, cloud.spacing, THINNEST * cloud.spacing)
+        self._spacing = np.clip(
+            cloud.local_spacing / CHANCE_THINNING, cloud.spacing, THINNEST * cloud.spacing
+        )
         self._max_gap = max_gap
         self._noise = finest.noise
 
@@ -80,7 +81,9 @@ def bake(tiers: list[Tier], doubt: Doubt, base: float, quantum: float) -> tuple[
     return tuple(levels)
 
 
-def _rounded(tier: Tier, rows: Ints, open_quarters: Bools, doubt: Doubt, base: float, quantum: float) -> Level:
+def _rounded(
+    tier: Tier, rows: Ints, open_quarters: Bools, doubt: Doubt, base: float, quantum: float
+) -> Level:
     """The chosen blocks as integers. Coefficients that no answer uses are zero, which packs to nothing."""
     shape = (len(rows), SIDE, SIDE)
     blocks = tier.blocks.points[rows]
@@ -97,7 +100,9 @@ def _rounded(tier: Tier, rows: Ints, open_quarters: Bools, doubt: Doubt, base: f
         beyond = np.ceil(AT_MAX_GAP * (gap / reach - 1) - 0.5)
         # The rounding must not bring a far place back within reach.
         distance[part][used] = AT_MAX_GAP + np.where(needed, beyond, np.maximum(beyond, 1)).clip(max=2**14)
-        height[part][used] = np.rint((tier.height[rows[part]][used] - base) / quantum).clip(-1e9, 1e9) * needed
+        height[part][used] = (
+            np.rint((tier.height[rows[part]][used] - base) / quantum).clip(-1e9, 1e9) * needed
+        )
         octaves = np.log2(np.maximum(std / quantum, 0.5))
         spread[part][used] = np.rint(SPREAD_STEPS_PER_OCTAVE * octaves).clip(max=127) * needed
     return Level(tier.step, Sites(blocks), height, filled_in(spread[:, ::2, ::2]), distance)

@@ -49,7 +49,7 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Terrai
     low, high = extremes(points)
     noise = tiers[0].noise
     quantum = max(QUANTUM_PER_NOISE * noise, 1e-4 * cloud.spacing, 1e-8 * (high[2] - low[2]))
-    sample = points[:10**5, 2]
+    sample = points[: 10**5, 2]
     base = 0.0 if field else float(np.median(sample))
     levels = bake(tiers, Doubt(cloud, tiers[0], settings.max_gap), base, quantum)
     if not levels:
@@ -85,7 +85,12 @@ def _prepare(observations: Columns, settings: Settings, progress: Progress) -> t
             cloud = survey(cloud.points[ground], settings.method == "default")
             spikes += cloud.spikes
     progress(0.4)
-    return cloud, {"points": len(cloud.points), "spikes": spikes, "not_ground": objects, "spacing": cloud.spacing}
+    return cloud, {
+        "points": len(cloud.points),
+        "spikes": spikes,
+        "not_ground": objects,
+        "spacing": cloud.spacing,
+    }
 
 
 def _validate(cloud: Cloud, cell: float) -> Json | None:

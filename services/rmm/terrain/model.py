@@ -120,7 +120,11 @@ class Terrain:
         if self.published:
             x, y = np.meshgrid(xs, ys)
             z, std, *gradient = self._sample(x.ravel(), y.ravel()).reshape(4, *x.shape).astype(np.float32)
-            return {"elevation": z, "std": std}[layer] if layer in ("elevation", "std") else _lit(layer, *gradient)
+            return (
+                {"elevation": z, "std": std}[layer]
+                if layer in ("elevation", "std")
+                else _lit(layer, *gradient)
+            )
         image = np.full((len(ys), len(xs)), np.nan, np.float32)
         left = np.ones(image.shape, bool)
         for level in self.levels:
@@ -140,7 +144,9 @@ class Terrain:
             return sheet.draw(level.height) * self.header.quantum + self.header.base
         if layer == "std":
             return self._std(sheet.draw(level.spread))
-        return _lit(layer, *(sheet.draw(level.height, axis) * (self.header.quantum / level.step) for axis in "xy"))
+        return _lit(
+            layer, *(sheet.draw(level.height, axis) * (self.header.quantum / level.step) for axis in "xy")
+        )
 
     def _sample(self, x: Floats, y: Floats) -> Floats:
         """(4, n): height, spread, and rise over run to the east and north."""
