@@ -1,0 +1,117 @@
+"""Learn how people move at one site, from its own tracks."""
+
+import numpy as np
+
+from services.arrays import Arrays, Columns
+from services.errors import InvalidInput
+from services.face import Json, Progress
+from services.pedestrians import networks
+from services.pedestrians.entrances import door_of
+from services.pedestrians.examples import Examples, Filtered, made_up_doors
+from services.pedestrians.memory import INTERVAL, Recollection
+from services.pedestrians.model import MAX_REMEMBERED, LearnedModel, Model, first_day_weights
+from services.pedestrians.published import PublishedModel
+from services.pedestrians.settings import TRACK_TIMEOUT, Settings
+from services.pedestrians.tracks import Track, order_rows
+from services.pedestrians.training import train
+
+# A track teaches nothing if it is shorter than this. Of a longer one than that, only the end is used, so
+# that a mannequin taken for a person cannot fill the memory.
+MIN_SECONDS, MAX_SECONDS = 1.5, 120.0
+
+# A fit reads the newest tracks, up to the model's memory or this many rows.
+MAX_ROWS = 300_000
+
+# Fine-tuning. Few tracks get few steps, or the networks would learn them by heart.
+STEPS_PER_TRACK, MAX_STEPS, RATE = 4, 800, 1.5e-3
+MADE_UP_DOORS = 12
+REAL_DOOR_REPEATS = 4
+
+# A door gives one label a person, so that network keeps only this share of its change.
+DOOR_SHARE = 0.5
+
+# The report's figures come from the newest tracks, which a trial fit leaves out, once there are enough.
+HELD_OUT, MIN_TRACKS_TO_VALIDATE = 0.2, 20
+
+
+def fit(observations: Columns, settings: Settings, progress: Progress) -> Model:
+    """Remember the site's paths, and tune the first-day networks on what its people really did next."""
+    if settings.method == "published":
+        return PublishedModel()
+    rng = np.random.default_rng(0)
+    tracks = newest_tracks(observations)
+    seen = Filtered.of(tracks, spacing=0.2)
+    progress(0.2)
+
+    doors = [door_of(entrance) for entrance in settings.entrances] + made_up_doors(
+        seen.paths, MADE_UP_DOORS, rng
+    )
+    examples = Examples.of(seen, seen.paths, doors, settings.horizon, rng.random(len(seen.t)) > 0.1)
+    progress(0.4)
+    weights = _tune(examples, len(settings.entrances), rng)
+    progress(0.7)
+    report = {"method": "default", "tracks": len(tracks), "validation": _validate(examples, settings, rng)}
+    return LearnedModel(weights, seen.memory(), report)
+
+
+def newest_tracks(observations: Columns) -> list[Track]:
+    """The usable tracks that ended last, as many as a fit reads, in the order that they began."""
+    order, begins = order_rows(observations)
+    t, z = observations["t"][order], (observations["x"] + 1j * observations["y"])[order]
+    starts = np.flatnonzero(begins)
+    ends = np.append(starts[1:], len(t))
+    usable = np.flatnonzero((t[ends - 1] - t[starts] >= MIN_SECONDS) & (ends - starts >= 3)) if len(t) else []
+    if not len(usable):
+        raise InvalidInput(
+            f"No track has 3 rows over at least {MIN_SECONDS:g} s. One person's rows need the same `id`, "
+            f"and at most {TRACK_TIMEOUT:g} s between them."
+        )
+    tracks, rows, points = [], 0, 0.0
+    for k in sorted(usable, key=lambda k: -t[ends[k] - 1]):
+        first = starts[k] + np.searchsorted(t[starts[k] : ends[k]], t[ends[k] - 1] - MAX_SECONDS)
+        kept = slice(first, ends[k], 1 + (ends[k] - first) * 10 // MAX_ROWS)
+        rows, points = rows + len(t[kept]), points + (t[ends[k] - 1] - t[first]) / INTERVAL + 2
+        if rows > MAX_ROWS or points > MAX_REMEMBERED:
+            break
+        tracks.append((t[kept], z[kept]))
+    return sorted(tracks, key=lambda track: track[0][0])
+
+
+def _tune(examples: Examples, real_doors: int, rng: np.random.Generator) -> Arrays:
+    steps = min(STEPS_PER_TRACK * len(np.unique(examples.track)), MAX_STEPS)
+    start = train(first_day_weights(), "motion", [examples.motion_table()], steps, RATE, rng)
+    tables = examples.door_tables(start, rng)
+    tuned = train(start, "door", tables + tables[:real_doors] * (REAL_DOOR_REPEATS - 1), steps, RATE, rng)
+    return {name: w + np.float32(DOOR_SHARE) * (tuned[name] - w) for name, w in start.items()}
+
+
+def _validate(examples: Examples, settings: Settings, rng: np.random.Generator) -> Json | None:
+    """Compare a fit on the earlier tracks with version 0, on the newest tracks."""
+    count = len(examples.truth.first)
+    if count < MIN_TRACKS_TO_VALIDATE:
+        return None
+    is_new, real = examples.track >= count * (1 - HELD_OUT), len(settings.entrances)
+    earlier, newest = examples.take(np.flatnonzero(~is_new)), examples.take(np.flatnonzero(is_new))
+    blank = Recollection.blank(len(newest.t), real)
+    return {
+        "tracks": len(np.unique(newest.track)),
+        "fitted": _errors(_tune(earlier, real, rng), newest, newest.past, real),
+        "version_0": _errors(first_day_weights(), newest, blank, real),
+    }
+
+
+def _errors(weights: Arrays, examples: Examples, past: Recollection, real_doors: int) -> Json:
+    doors, then = list(examples.doors[:real_doors]), examples.outcomes()
+    motion = networks.predict_motion(weights, examples.now, past)
+    p_entering = networks.predict_entering(weights, examples.now, past, motion, doors, examples.horizon)
+    misses = [np.zeros(0)]
+    for k, door in enumerate(doors):
+        rows = examples.approaches(door)
+        enters = examples.truth.seconds_to_enter(door, examples.t[rows]) <= examples.horizon
+        misses.append(p_entering[rows, k] - enters)
+    errors = {
+        "error_at_3_s": np.abs(motion.future - then["future"])[then["has_future"][:, -1], -1],
+        "heading_error": np.abs(np.angle(motion.heading / then["heading"]))[then["has_heading"]],
+        "entering_brier": np.concatenate(misses) ** 2,
+    }
+    return {name: round(float(e.mean()), 4) if len(e) else None for name, e in errors.items()}
