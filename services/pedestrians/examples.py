@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from services.arrays import Arrays, Floats, Ints
+from services.arrays import Arrays, Bools, Floats, Ints
 from services.pedestrians import networks
 from services.pedestrians.entrances import Door
 from services.pedestrians.filters import BRISK, MIN_AGE, STEADY, Bank, Estimates
@@ -75,13 +75,13 @@ class Examples:
 
     @classmethod
     def of(
-        cls, seen: Filtered, truth: Tracks, doors: Sequence[Door], horizon: float, remembers: Floats
+        cls, seen: Filtered, truth: Tracks, doors: Sequence[Door], horizon: float, remembers: Bools
     ) -> Self:
         """Recall the site's other tracks for every row.
 
         Args:
             truth: The paths, on the clock of `seen.paths`.
-            remembers: (n,) 1, or 0 for a row that is to teach how to do without a memory.
+            remembers: (n,) false for a row that is to teach how to do without a memory.
         """
         company = seen.began[seen.track], seen.began
         past = seen.memory().recall(seen.now.p[:, STEADY], seen.now.v[:, STEADY], doors, horizon, company)

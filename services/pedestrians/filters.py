@@ -38,7 +38,7 @@ class Bank:
         recent: The last two measurements, as (t, z).
         trusted: When the last measurement that was no outlier came.
         jitter: How far a measurement usually lies from the chord of its neighbours, in metres.
-        stretch: The mean of those offsets squared, over their length. Its half angle is the noise's long axis.
+        stretch: The mean of those offsets squared, over their length. Half its angle is the noise's axis.
         interval: The usual seconds between measurements.
         pace: The usual speed.
         jump: How far the last measurement made the filters start again from where they were; else 0.

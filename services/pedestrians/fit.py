@@ -60,7 +60,7 @@ def newest_tracks(observations: Columns) -> list[Track]:
     t, z = observations["t"][order], (observations["x"] + 1j * observations["y"])[order]
     starts = np.flatnonzero(begins)
     ends = np.append(starts[1:], len(t))
-    usable = np.flatnonzero((t[ends - 1] - t[starts] >= MIN_SECONDS) & (ends - starts >= 3)) if len(t) else []
+    usable = np.flatnonzero((t[ends - 1] - t[starts] >= MIN_SECONDS) & (ends - starts >= 3))
     if not len(usable):
         raise InvalidInput(
             f"No track has 3 rows over at least {MIN_SECONDS:g} s. One person's rows need the same `id`, "

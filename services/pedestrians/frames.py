@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from services.arrays import Floats
-from services.errors import InvalidInput
 from services.pedestrians.boxes import clip
 from services.pedestrians.camera import Pose, on_map
 from services.pedestrians.depth import torso_depths
@@ -51,14 +50,12 @@ class Frame:
 def locate(frame: Frame, camera: Camera, depth: Floats | None, published: bool) -> Points:
     """Place everyone by the best means at hand: the place or depth given, the depth image, or the feet.
 
+    Args:
+        depth: Metres, in the camera's own size.
+
     Returns:
         (n,) NaN for a person whom none of these can place, or whose box lies outside the image.
     """
-    if depth is not None and depth.shape != (camera.height, camera.width):
-        raise InvalidInput(
-            f"The depth image is {depth.shape[1]} × {depth.shape[0]}, but the camera is {camera.width} × "
-            f"{camera.height}. Send depth that is aligned to the image which `k` describes."
-        )
     clipped, is_visible = clip(frame.boxes, camera.width, camera.height)
     boxes, depths = frame.boxes[is_visible], frame.depths[is_visible]
     pixels = boxes[:, :2] + boxes[:, 2:] / 2

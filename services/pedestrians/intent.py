@@ -118,8 +118,8 @@ def _states(judged: Judgement, is_known: NDArray[Any], is_near: Any) -> NDArray[
     """Each rule overrules those before it."""
     stopped = judged.p_stopped >= 0.5
     rules: dict[State, NDArray[Any]] = {
-        "leaving": (judged.p_leaving >= 0.5).any(1),
-        "entering": (judged.p_entering >= 0.5).any(1),
+        "leaving": (judged.p_leaving >= 0.5).any(axis=1),
+        "entering": (judged.p_entering >= 0.5).any(axis=1),
         "stopped": stopped,
         "interested": stopped & is_near,
         "unknown": ~is_known,

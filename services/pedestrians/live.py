@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from services.arrays import Arrays, Floats
+from services.errors import TooLarge
 from services.pedestrians.camera import after_turn
 from services.pedestrians.entrances import Direction
 from services.pedestrians.frames import Frame
@@ -18,6 +19,8 @@ from services.pedestrians.tracking import CENTRE, KEY, ON_MAP, GivenId, Tracker
 # A trail leaves the scene in pieces of so many rows, which keeps the scene small however long people stay.
 # After so many pieces the rows become observations even though the track goes on.
 PIECE_ROWS, MAX_PIECES = 32, 256
+
+MAX_TRACKS = 2000
 
 # Interest that pauses for less than this many seconds is one moment of interest.
 INTEREST_PAUSE = 3.0
@@ -75,6 +78,8 @@ def step(scene: Scene, frame: Frame, model: Model, settings: Settings, camera: C
     elif camera and frame.pose[2] != scene.yaw:
         tracker = _turned(tracker, camera, frame.pose[2] - scene.yaw)
     tracker, matches = tracker.step(frame.t, frame.detections())
+    if len(tracker.names) > MAX_TRACKS:
+        raise TooLarge(f"The camera has seen over {MAX_TRACKS:,} people in {TRACK_TIMEOUT:g} s. Do ids change?")
     keys = matches.keys.tolist()
 
     people = _people(scene, tracker, settings)

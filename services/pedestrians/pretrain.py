@@ -32,7 +32,7 @@ def simulated_examples(rng: np.random.Generator) -> Examples:
     doors = [door_of(entrance) for entrance in site.entrances] + made_up_doors(truth, 3, rng)
     horizon = 5.0 if rng.random() < 0.6 else np.exp(rng.uniform(np.log(MIN_HORIZON), np.log(MAX_HORIZON)))
     remembers = rng.random(len(tracks)) < 0.6
-    return Examples.of(seen, truth, doors, horizon, remembers[seen.track].astype(float))
+    return Examples.of(seen, truth, doors, horizon, remembers[seen.track])
 
 
 def _between(track: Track, start: float, end: float) -> Track:

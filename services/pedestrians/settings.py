@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from services.face import Change, KindSettings
+from services.face import Change, KindSettings, Timezone
 
 State = Literal["unknown", "passing", "entering", "leaving", "stopped", "interested"]
 
@@ -89,6 +89,10 @@ class Settings(KindSettings):
     )
     actions: Annotated[dict[State, Annotated[str, Field(max_length=1000)]], Change.AT_ONCE] = Field(
         {}, description="What the robot should do or say for a person in each state."
+    )
+
+    timezone: Annotated[Timezone | None, Change.AT_ONCE] = Field(
+        None, description="The IANA zone of times that have no offset."
     )
 
     @field_validator("entrances")

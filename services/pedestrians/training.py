@@ -62,7 +62,7 @@ def _run(weights: dict[str, Tensor], network: str, x: Tensor) -> Tensor:
 
 
 def _motion_loss(y: Tensor, target: Tensor) -> Tensor:
-    """Distances rather than their squares: the answer is the median, which a rare turn does not drag aside."""
+    """Distances rather than their squares: the answer is a median, which rare turns do not drag aside."""
     k = len(STEPS)
     vectors, known, (stopped, has_stopped) = (
         target[:, : 2 * k + 2],

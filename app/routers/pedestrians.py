@@ -1,0 +1,134 @@
+"""Queries and live frames of the pedestrians kind."""
+
+from typing import Annotated
+
+from fastapi import Query
+from starlette.responses import Response
+
+from app.detector.client import DETECTOR
+from app.formats.columns import ReadOptions
+from app.formats.tables import is_json, parse_times, query_from_json, read_json, read_query
+from app.kinds.pedestrians import COLUMNS, KIND
+from app.live import events, frames
+from app.live.intake import Intake
+from app.live.replies import answer_columns
+from app.schemas.models import ModelName, TableParams
+from app.schemas.pedestrians import (
+    Analysis,
+    AnalyzeOptions,
+    AnalyzeQuery,
+    Counts,
+    CountsParams,
+    Events,
+    FrameReply,
+    FrameRequest,
+    SeenPerson,
+)
+from app.web.access import Role
+from app.web.call import SMALL_BODY, Call
+from app.web.queries import SMALL_QUERY, TABLE
+from app.web.replies import Reply
+from app.web.routing import Body, Router
+from models_store import models
+from services.arrays import row_count
+from services.errors import TooLarge
+from services.face import Json
+from services.pedestrians import intent
+from services.pedestrians.published import PublishedModel
+
+router = Router("/v1/pedestrians/{name}", KIND.name)
+
+FRAME_PARTS = {
+    "frame": "The JSON of the frame.",
+    "depth": "A 16-bit PNG in millimetres with 0 for none, or a float `.npy` in metres.",
+    "image": "The colour image: JPEG, PNG, WebP or BMP. It is never stored.",
+}
+# Rows times entrances in one reply, as a multiple of the limit on rows.
+ENTRANCES_PER_ROW = 8
+
+
+@router.route("POST", "/analyze", Role.READ, body=Body(AnalyzeQuery, TABLE), reply=Analysis)
+async def analyze(call: Call, name: ModelName, params: Annotated[TableParams, Query()]) -> Response:
+    """Judge tracks, and store nothing.
+
+    Rows may come in any order. Each is judged from its own track's rows up to it. This works before any fit.
+    """
+    active, data, limits = await call.runtime.models.active(KIND, name), await call.file(), call.runtime.limits
+    options = params.options(limits, active.settings)
+
+    def answer() -> Reply:
+        # JSON is parsed here so that an id that came as a number goes back as one.
+        if is_json(data):
+            body = read_json(data, limits)
+            rows = query_from_json(body, COLUMNS, options, ("robot",))
+        else:
+            body, rows = None, read_query(data, COLUMNS, options, ("robot",))
+        given = body.get("id") if isinstance(body, dict) else None
+        ids = given if isinstance(given, list) else rows.columns["id"].tolist()
+        most = ENTRANCES_PER_ROW * limits.max_query_rows
+        if row_count(rows.columns) * len(active.settings.entrances) > most:
+            raise TooLarge(f"Rows times entrances is over the limit of {most:,}. Ask for fewer tracks at a time.")
+
+        robot = AnalyzeOptions.model_validate(rows.extras).robot
+        answers, crossed = intent.analyze(active.model, active.settings, rows.columns, robot and complex(*robot))
+        crossings = [{"id": ids[c.row], "entrance": c.entrance, "t": c.t, "direction": c.direction} for c in crossed]
+        return Reply({"version": active.version, **answer_columns(answers, active.settings), "crossings": crossings})
+
+    return await call.runtime.compute(answer, heavy=len(data) > SMALL_QUERY or not data.startswith(b"{"))
+
+
+@router.route(
+    "POST",
+    "/frames",
+    Role.WRITE,
+    body=Body(FrameRequest, parts=FRAME_PARTS, text_parts=("frame",)),
+    reply=FrameReply,
+)
+async def take_frame(call: Call, name: ModelName) -> Response:
+    """Follow the people in a camera's next frame, and count their crossings.
+
+    Send a camera's frames one after another, to any worker. A repeat of the last frame gets the same reply and
+    changes nothing; an older one is a 409. A track ends after 2 s unseen, and becomes observations.
+    """
+    runtime = call.runtime
+    active = await runtime.models.active(KIND, name)
+    parts = await call.parts() if call.is_multipart else {"frame": await call.body()}
+    heavy = set(parts) != {"frame"} or len(parts["frame"]) > SMALL_BODY
+    intake = await runtime.compute(lambda: Intake.read(parts, active.settings, runtime.limits), heavy)
+    arrival = frames.Arrival(KIND, name, active, intake.camera, intake.digest)
+
+    people = intake.request.people
+    if people is None:
+        if reply := await runtime.io(frames.earlier_reply, runtime.store, arrival, intake.t):
+            return Response(reply, media_type=Reply.media_type)
+        people = [SeenPerson.model_validate(person) for person in await DETECTOR.detect(parts["image"])]
+    published = isinstance(active.model, PublishedModel)
+    reply = await runtime.io(lambda: frames.take(runtime.store, arrival, intake.frame(people, published)))
+    return Response(reply, media_type=Reply.media_type)
+
+
+@router.route("GET", "/counts", Role.READ, reply=Counts)
+async def counts(call: Call, name: ModelName, params: Annotated[CountsParams, Query()]) -> Response:
+    """Count who went in and out of each entrance, as seen in frames."""
+    store, limits = call.runtime.store, call.runtime.limits
+    model = await call.runtime.io(models.get, store, KIND.name, name)
+    options = ReadOptions(limits, timezone=model.settings["timezone"])
+    start, end = (
+        None if given is None else float(parse_times([given], field, options)[0])
+        for field, given in (("from", params.start), ("to", params.to))
+    )
+    return await call.runtime.io(
+        lambda: Reply(events.counts(store, model, start, end, params.step, limits.max_query_rows))
+    )
+
+
+@router.route("GET", "/events", Role.READ, reply=Events)
+async def list_events(
+    call: Call,
+    name: ModelName,
+    after: Annotated[int, Query(ge=0, lt=10**14, description="The `number` of the last event you have.")] = 0,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
+) -> Json:
+    """List crossings and moments of interest, in the order that they were noticed."""
+    store = call.runtime.store
+    return await call.runtime.io(lambda: events.page(store, models.get(store, KIND.name, name), after, limit))
