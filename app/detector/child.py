@@ -9,14 +9,22 @@ from functools import cache
 from multiprocessing.connection import Connection
 
 import orjson
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.formats.images import read_colour
 from app.logs import logger, set_up_logging
 from app.schemas.pedestrians import MAX_PEOPLE
-from app.settings import Settings
 from services.errors import InvalidInput
 from services.face import Json
 from services.pedestrians.detection import PersonDetector
+
+
+class Settings(BaseSettings):
+    """The operator chooses the detector. A model's settings must not make the server fetch or read files."""
+
+    model_config = SettingsConfigDict(env_prefix="ROBOCAST_", env_ignore_empty=True)
+
+    detector: str = "facebook/detr-resnet-50"
 
 
 def answer(image: bytes) -> Json:
@@ -32,7 +40,9 @@ def answer(image: bytes) -> Json:
         boxes, scores = detector.detect(read_colour(image))
     except InvalidInput as error:
         return {"refusal": str(error)}
-    people = [{"box": box, "score": score} for box, score in zip(boxes.tolist(), scores.tolist(), strict=True)]
+    people = [
+        {"box": box, "score": score} for box, score in zip(boxes.tolist(), scores.tolist(), strict=True)
+    ]
     return {"people": people[:MAX_PEOPLE]}
 
 

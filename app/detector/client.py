@@ -35,7 +35,9 @@ class Detector:
                 'pip install ".[vision]". Or send the boxes of your own detector as `people`.'
             )
         if self._waiting >= MAX_WAITING:
-            raise Unavailable("The detector is busy with other images. Send fewer, or send boxes as `people`.")
+            raise Unavailable(
+                "The detector is busy with other images. Send fewer, or send boxes as `people`."
+            )
         self._waiting += 1
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, self._ask, image)

@@ -75,12 +75,16 @@ def counts(
         bins = max(math.ceil(round((end - start) / step, 6)), 1)
 
     # An entrance that has been removed from the settings keeps its counts.
-    names = dict.fromkeys([each["name"] for each in model.settings["entrances"]] + [name for _, name in times])
+    names = dict.fromkeys(
+        [each["name"] for each in model.settings["entrances"]] + [name for _, name in times]
+    )
     if bins * max(len(names), 1) > most:
         raise TooLarge(f"That is over {most:,} counts. Ask for a longer `step` or a shorter time.")
 
     def binned(t: np.ndarray) -> np.ndarray:
-        return np.bincount(np.minimum((t - (start or 0)) // (step or np.inf), bins - 1).astype(int), None, bins)
+        return np.bincount(
+            np.minimum((t - (start or 0)) // (step or np.inf), bins - 1).astype(int), None, bins
+        )
 
     return {"t": (start or 0.0) + (step or 0.0) * np.arange(bins)} | {
         direction: {name: binned(times.get((direction, name), np.zeros(0))) for name in names}
@@ -93,7 +97,7 @@ def _times(
 ) -> dict[tuple[str, str], np.ndarray]:
     """The times of the crossings between these bounds, by direction and entrance."""
     spells = store.scan(model.space(CROSSINGS), "" if start is None else _spell(start))
-    found = defaultdict(list)
+    found: dict[tuple[str, str], list[float]] = defaultdict(list)
     for _, stored in takewhile(lambda spell: end is None or spell[0] <= _spell(end), spells):
         for direction, entrances in orjson.loads(stored).items():
             for name, times in entrances.items():

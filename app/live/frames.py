@@ -15,7 +15,7 @@ from models_store import models
 from models_store.errors import Conflict, Outdated
 from models_store.models import ModelRecord
 from models_store.packing import pack, unpack
-from models_store.store import Store, Transaction, again_if_outdated
+from models_store.store import Reader, Store, Transaction, again_if_outdated
 from services.pedestrians.frames import Frame
 from services.pedestrians.live import flush, step
 from services.pedestrians.model import Model
@@ -69,8 +69,15 @@ class Last:
 
 def earlier_reply(store: Store, arrival: Arrival, t: float) -> bytes | None:
     """The reply to this very frame, if it was the last. Raises `Conflict` for a frame that comes too late."""
-    stored = store.get(models.space(arrival.active.id, CAMERAS), arrival.camera)
+    stored = store.get(_record(store, arrival).space(CAMERAS), arrival.camera)
     return _repeated(Last.decode(stored), arrival, t) if stored else None
+
+
+def _record(reader: Reader, arrival: Arrival) -> ModelRecord:
+    model = models.get(reader, arrival.kind.name, arrival.name)
+    if model.id != arrival.active.id:
+        raise Conflict("The model was deleted and made again just now. Send the frame again.")
+    return model
 
 
 def _repeated(last: Last, arrival: Arrival, t: float) -> bytes | None:
@@ -87,7 +94,7 @@ def _repeated(last: Last, arrival: Arrival, t: float) -> bytes | None:
 def take(store: Store, arrival: Arrival, frame: Frame) -> bytes:
     """Follow the people in a located frame. Returns the reply once everything is on disk."""
     active, camera = arrival.active, arrival.camera
-    address = models.space(active.id, CAMERAS), camera
+    address = _record(store, arrival).space(CAMERAS), camera
 
     # The step runs outside the transaction, where it would hold up every other writer.
     def attempt() -> bytes:
@@ -102,9 +109,7 @@ def take(store: Store, arrival: Arrival, frame: Frame) -> bytes:
 
         def commit(tx: Transaction) -> None:
             tx.prefetch([address, models.address(arrival.kind.name, arrival.name)])
-            model = models.get(tx, arrival.kind.name, arrival.name)
-            if model.id != active.id:
-                raise Conflict("The model was deleted and made again just now. Send the frame again.")
+            model = _record(tx, arrival)
             if tx.get(*address) != stored:
                 raise Outdated
             now = time.time()

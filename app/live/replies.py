@@ -23,7 +23,9 @@ DECIMALS = 4
 def answer_columns(answers: Arrays, settings: Settings) -> Json:
     columns: Json = {name: answers[name].round(DECIMALS) for name in PLAIN}
     for name in BY_ENTRANCE:
-        columns[name] = {e.name: answers[name][:, k].round(DECIMALS) for k, e in enumerate(settings.entrances)}
+        columns[name] = {
+            e.name: answers[name][:, k].round(DECIMALS) for k, e in enumerate(settings.entrances)
+        }
     states = [STATES[number] for number in answers["state"].tolist()]
     future = answers["future"].round(DECIMALS)
     is_unknown = np.isnan(future[:, 0, 0]).tolist()
@@ -51,7 +53,13 @@ def frame_reply(active: Active[Settings, Model], camera: str, frame: Frame, outc
         for event in outcome.events
         if event.type == "crossing"
     ]
-    return {"version": active.version, "t": frame.t, "camera": camera, "people": people, "crossings": crossings}
+    return {
+        "version": active.version,
+        "t": frame.t,
+        "camera": camera,
+        "people": people,
+        "crossings": crossings,
+    }
 
 
 def _row(columns: Any, row: int | None) -> Any:

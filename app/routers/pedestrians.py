@@ -53,7 +53,11 @@ async def analyze(call: Call, name: ModelName, params: Annotated[TableParams, Qu
 
     Rows may come in any order. Each is judged from its own track's rows up to it. This works before any fit.
     """
-    active, data, limits = await call.runtime.models.active(KIND, name), await call.file(), call.runtime.limits
+    active, data, limits = (
+        await call.runtime.models.active(KIND, name),
+        await call.file(),
+        call.runtime.limits,
+    )
     options = params.options(limits, active.settings)
 
     def answer() -> Reply:
@@ -67,12 +71,20 @@ async def analyze(call: Call, name: ModelName, params: Annotated[TableParams, Qu
         ids = given if isinstance(given, list) else rows.columns["id"].tolist()
         most = ENTRANCES_PER_ROW * limits.max_query_rows
         if row_count(rows.columns) * len(active.settings.entrances) > most:
-            raise TooLarge(f"Rows times entrances is over the limit of {most:,}. Ask for fewer tracks at a time.")
+            raise TooLarge(
+                f"Rows times entrances is over the limit of {most:,}. Ask for fewer tracks at a time."
+            )
 
         robot = AnalyzeOptions.model_validate(rows.extras).robot
-        answers, crossed = intent.analyze(active.model, active.settings, rows.columns, robot and complex(*robot))
-        crossings = [{"id": ids[c.row], "entrance": c.entrance, "t": c.t, "direction": c.direction} for c in crossed]
-        return Reply({"version": active.version, **answer_columns(answers, active.settings), "crossings": crossings})
+        answers, crossed = intent.analyze(
+            active.model, active.settings, rows.columns, robot and complex(*robot)
+        )
+        crossings = [
+            {"id": ids[c.row], "entrance": c.entrance, "t": c.t, "direction": c.direction} for c in crossed
+        ]
+        return Reply(
+            {"version": active.version, **answer_columns(answers, active.settings), "crossings": crossings}
+        )
 
     return await call.runtime.compute(answer, heavy=len(data) > SMALL_QUERY or not data.startswith(b"{"))
 

@@ -10,7 +10,10 @@ from services.pedestrians.settings import Metres, Name, State
 
 MAX_PEOPLE = 500
 
-Id = Annotated[int, Field(strict=True, gt=-(2**63), lt=2**64)] | Annotated[str, Field(min_length=1, max_length=128)]
+Id = (
+    Annotated[int, Field(strict=True, gt=-(2**63), lt=2**64)]
+    | Annotated[str, Field(min_length=1, max_length=128)]
+)
 Pixel = Annotated[float, Field(ge=-1e6, le=1e6)]
 Size = Annotated[float, Field(ge=0.01, le=1e6)]
 Feature = Annotated[float, Field(ge=-1e15, le=1e15)]

@@ -9,7 +9,7 @@ def clip(boxes: Floats, width: int, height: int) -> tuple[Floats, Bools]:
     """The part of each box that lies in the image, and whether that is a pixel or more each way."""
     near = np.maximum(boxes[:, :2], 0)
     size = np.minimum(boxes[:, :2] + boxes[:, 2:], (width, height)) - near
-    return np.hstack([near, size]), (size >= 1).all(axis=1)
+    return np.hstack([near, size]), size.min(axis=1) >= 1
 
 
 def grid(boxes: Floats, across: Floats, down: Floats) -> tuple[Ints, Ints]:

@@ -40,10 +40,15 @@ class PersonDetector:
         options: dict[str, Any] = {}
         backbone = getattr(getattr(config, "backbone_config", None), "backbone", None)
         if config.model_type == "detr" and backbone == "resnet50" and not config.dilation:
-            config.backbone_config = ResNetConfig(out_features=["stage1", "stage2", "stage3", "stage4"])
+            config.backbone_config = ResNetConfig.from_dict({"out_indices": [1, 2, 3, 4]})
             options["key_mapping"] = RESNET_NAMES
         self._model, loading = AutoModelForObjectDetection.from_pretrained(
-            name, config=config, use_safetensors=True, trust_remote_code=False, output_loading_info=True, **options
+            name,
+            config=config,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+            **options,
         )
         if loading["missing_keys"]:
             raise ValueError(f"{name} has no weights for {sorted(loading['missing_keys'])[:5]}")
@@ -61,8 +66,12 @@ class PersonDetector:
             raise InvalidInput(f"The image is {size[1]} × {size[0]}: too narrow to find people in.")
         options, usual = {}, dict(self._processor.size)
         if usual.get("shortest_edge"):
-            options["size"] = usual | {"shortest_edge": min(max(min(size), LEAST_SIDE), usual["shortest_edge"])}
-        inputs = self._processor(images=image, return_tensors="pt", input_data_format="channels_last", **options)
+            options["size"] = usual | {
+                "shortest_edge": min(max(min(size), LEAST_SIDE), usual["shortest_edge"])
+            }
+        inputs = self._processor(
+            images=image, return_tensors="pt", input_data_format="channels_last", **options
+        )
         with torch.inference_mode():
             outputs = self._model(**inputs)
         (found,) = self._processor.post_process_object_detection(outputs, LEAST_SCORE, target_sizes=[size])

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
-from services.arrays import Arrays, Columns
+from services.arrays import Arrays, Bools, Columns, Ints
 from services.pedestrians.entrances import Direction, Door, Passage, door_of
 from services.pedestrians.filters import BRISK, MIN_AGE, STEADY, Bank, Estimates
 from services.pedestrians.judgement import Judgement, Sightings
@@ -114,12 +113,12 @@ def _follow(
     return Sightings(Estimates.stack(estimates), Shapes.of(traces), leaving), crossings
 
 
-def _states(judged: Judgement, is_known: NDArray[Any], is_near: Any) -> NDArray[Any]:
+def _states(judged: Judgement, is_known: Bools, is_near: Bools | bool) -> Ints:
     """Each rule overrules those before it."""
     stopped = judged.p_stopped >= 0.5
-    rules: dict[State, NDArray[Any]] = {
-        "leaving": (judged.p_leaving >= 0.5).any(axis=1),
-        "entering": (judged.p_entering >= 0.5).any(axis=1),
+    rules: dict[State, Bools] = {
+        "leaving": judged.p_leaving.max(axis=1, initial=0) >= 0.5,
+        "entering": judged.p_entering.max(axis=1, initial=0) >= 0.5,
         "stopped": stopped,
         "interested": stopped & is_near,
         "unknown": ~is_known,

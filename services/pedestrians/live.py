@@ -79,7 +79,9 @@ def step(scene: Scene, frame: Frame, model: Model, settings: Settings, camera: C
         tracker = _turned(tracker, camera, frame.pose[2] - scene.yaw)
     tracker, matches = tracker.step(frame.t, frame.detections())
     if len(tracker.names) > MAX_TRACKS:
-        raise TooLarge(f"The camera has seen over {MAX_TRACKS:,} people in {TRACK_TIMEOUT:g} s. Do ids change?")
+        raise TooLarge(
+            f"The camera has seen over {MAX_TRACKS:,} people in {TRACK_TIMEOUT:g} s. Do ids change?"
+        )
     keys = matches.keys.tolist()
 
     people = _people(scene, tracker, settings)

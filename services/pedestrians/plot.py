@@ -31,7 +31,9 @@ def draw(figure: "Figure", model: Model, settings: Settings, observations: Colum
     for fate, colour in COLOURS.items():
         if paths[fate]:
             label = f"{fate}: {len(paths[fate])}"
-            axes.add_collection(LineCollection(paths[fate], colors=colour, linewidths=0.8, alpha=0.6, label=label))
+            axes.add_collection(
+                LineCollection(paths[fate], colors=colour, linewidths=0.8, alpha=0.6, label=label)
+            )
     for entrance in settings.entrances:
         door = door_of(entrance)
         tip = door.middle + door.inward * max(0.6 * door.half_width, 0.5)

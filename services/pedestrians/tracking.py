@@ -145,7 +145,7 @@ class Tracker:
     ) -> tuple[Floats, Floats]:
         """Prefer who looks alike, search wider for them, and keep a lost track from who does not."""
         table = self.table
-        is_known = self.looks.any(axis=1)[:, None] & looks.any(axis=1)
+        is_known = np.outer(self.looks.any(axis=1), looks.any(axis=1))
         strangeness = (1 - self.looks @ looks.T) / (ALIKE * table[:, VARIETY, None])
         gap = np.linalg.norm(table[:, None, CENTRE] - boxes[:, :2], axis=2) / boxes[:, 3]
         is_back = is_known & (strangeness < 1) & (gap < 0.3 + WALKING_SPEED * dt)
@@ -172,7 +172,9 @@ class Tracker:
         )
         if looks.shape[1]:
             before = self.looks[rows]
-            change = np.where(before.any(axis=1) & looks.any(axis=1), 1 - (before * looks).sum(1), table[:, VARIETY])
+            change = np.where(
+                before.any(axis=1) & looks.any(axis=1), 1 - (before * looks).sum(1), table[:, VARIETY]
+            )
 
             # A look that is far off shows someone else in front, and must not rub off on the track.
             share = np.where(change < ALIKE * table[:, VARIETY], 0.15, 0.02)
