@@ -1,0 +1,134 @@
+"""Frames as users send them, checked and turned into what the maths takes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from services.arrays import Columns, Floats, Ints
+from services.errors import InvalidInput, TooLarge
+from services.lidar.history import History
+from services.lidar.settings import MAX_JOINTS, MAX_SENSORS, LidarSettings
+
+# Under "m", most ranges past this are millimetres. Under "mm", fractional ones all below this are metres.
+MOST_METRES = 50
+LEAST_MILLIMETRES = 10
+# Two turns. Half of all joint angles past this are degrees.
+MOST_RADIANS = 4 * np.pi
+# Positions and speeds past this would overflow the networks' single precision.
+MOST_JOINT_VALUE = 1e6
+
+# The time before the first frame: long enough that nothing is remembered across it.
+LONG_AGO = 60.0
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Frames in time order.
+
+    Attributes:
+        t: (n,) seconds.
+        dt: (n,) seconds since the frame before, above 0 and at most `LONG_AGO`.
+        q, dq: (n, joints) positions and speeds.
+        y: (n, channels) metres, the sensors and then any depth cells. `range_max` stands for no return.
+    """
+
+    t: Floats
+    dt: Floats
+    q: Floats
+    dq: Floats
+    y: Floats
+
+    def __len__(self) -> int:
+        return len(self.t)
+
+    def __getitem__(self, rows: slice | Ints) -> "Frames":
+        return Frames(self.t[rows], self.dt[rows], self.q[rows], self.dq[rows], self.y[rows])
+
+
+def to_frames(columns: Columns, settings: LidarSettings, period: float, history: History) -> Frames:
+    """Convert checked columns. Missing speeds are backward differences.
+
+    Args:
+        period: The usual seconds between frames.
+    """
+    t, q = columns["t"], columns["q"]
+    dt = np.minimum(np.maximum(t - history.before("t", t, first=t[0] - LONG_AGO), 1e-6), LONG_AGO)
+    # Loggers stamp frames in bursts. Dividing by such a tiny step would invent a huge speed.
+    dq = (q - history.before("q", q)) / np.maximum(dt, period / 4)[:, None]
+    if "dq" in columns:
+        dq = np.where(np.isnan(columns["dq"]), dq, columns["dq"])
+    ranges = np.hstack([columns["ranges"], columns["cells"]]) if settings.cells else columns["ranges"]
+    y = np.maximum(np.fmin(ranges / settings.per_metre, settings.range_max_metres), 0)
+    return Frames(t, dt, q, dq, y)
+
+
+def check_columns(columns: Columns, settings: LidarSettings) -> None:
+    """Refuse frames that contradict themselves or the settings, or are in the wrong unit."""
+    q, ranges = columns["q"], columns["ranges"]
+    for name, count, limit in ("joints", q.shape[1], MAX_JOINTS), ("sensors", ranges.shape[1], MAX_SENSORS):
+        if count == 0:
+            raise InvalidInput(f"The frames have no {name}. Each needs `q` and `ranges`.")
+        if count > limit:
+            raise TooLarge(f"Each frame has {count} {name}; the limit is {limit}.")
+    for name, partner in ("dq", "q"), ("labels", "ranges"):
+        if name in columns and columns[name].shape != columns[partner].shape:
+            raise InvalidInput(
+                f"Each frame has {columns[name].shape[1]} values in `{name}` but {columns[partner].shape[1]} "
+                f"in `{partner}`. Send as many of each, or leave `{name}` out."
+            )
+    _check_cells(columns, settings)
+    _check_joints(q, columns.get("dq", q))
+    _check_unit(ranges, settings)
+
+
+def check_geometry(joints: int, sensors: int, settings: LidarSettings) -> None:
+    if (arm := settings.arm()) is None:
+        return
+    if len(arm.beams) != sensors:
+        raise InvalidInput(f"The frames have {sensors} sensors, but `mounts` lists {len(arm.beams)}.")
+    needed, available = arm.beam_links.max(), len(arm.parents)
+    if not needed <= joints <= available:
+        raise InvalidInput(
+            f"The frames have {joints} joints, but `kinematics` has {available}, and a sensor sits on link "
+            f"{needed}. Send one position per joint, from the base outwards."
+        )
+
+
+def _check_cells(columns: Columns, settings: LidarSettings) -> None:
+    cells = columns["cells"].shape[1] if "cells" in columns else 0
+    if cells != settings.cells:
+        raise InvalidInput(
+            f"`depth_grid` asks for {settings.cells} depth cells in each frame, but {cells} came. "
+            "Send `depth` with every frame if, and only if, `depth_grid` is set."
+        )
+
+
+def _check_joints(q: Floats, dq: Floats) -> None:
+    size = np.abs(q)
+    if (size > MOST_JOINT_VALUE).any() or (np.abs(dq) > MOST_JOINT_VALUE).any():
+        raise InvalidInput(f"A value in `q` or `dq` is past {MOST_JOINT_VALUE:g}. Send radians or metres.")
+    if 2 * np.count_nonzero(size > MOST_RADIANS) >= max(size.size, 1):
+        raise InvalidInput("Most values in `q` are past two turns, so they look like degrees. Send radians.")
+
+
+def _check_unit(ranges: Floats, settings: LidarSettings) -> None:
+    finite = ranges[np.isfinite(ranges)]
+    if finite.size == 0:
+        return
+    if finite.min() < 0:
+        row, sensor = np.argwhere(np.isfinite(ranges) & (ranges < 0))[0]
+        raise InvalidInput(
+            f"Sensor {sensor} reads {ranges[row, sensor]:g} in row {row + 1}, and a range cannot be negative. "
+            'Send null for no return, and "-inf" for too close.'
+        )
+    if settings.range_unit == "m":
+        if 2 * np.count_nonzero(finite > max(MOST_METRES, settings.range_max)) > finite.size:
+            raise InvalidInput(
+                f"Most ranges are over {MOST_METRES}, so they cannot be metres. Send metres, with null for no "
+                'return, or use a model whose `range_unit` is "mm".'
+            )
+    elif finite.size > 2 and finite.max() < LEAST_MILLIMETRES and (finite % 1).any():
+        raise InvalidInput(
+            f'All ranges are under {LEAST_MILLIMETRES}, so they look like metres, but `range_unit` is "mm". '
+            "Send millimetres."
+        )

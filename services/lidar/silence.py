@@ -1,0 +1,49 @@
+"""Sensors that should see something but do not: dead, covered or frozen."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from services.arrays import Bools, Floats
+from services.lidar.frames import Frames
+from services.lidar.history import History
+
+# In nats of surprise: the least and the most that a sensor may gather before it counts as silent.
+LEAST_PATIENCE, MOST_PATIENCE = 7.0, 25.0
+# A sensor that has not yet given a reading gets only this much.
+FIRST_PATIENCE = 2.0
+# The surprise of an unlikely reading that exactly repeats the last one.
+FROZEN = 1.0
+
+
+@dataclass(frozen=True)
+class Silence:
+    """`patience` is per channel. `period` is the seconds between the training log's frames."""
+
+    patience: Floats
+    period: float
+    range_max: float
+
+    @classmethod
+    def usual(cls, channels: int, period: float, range_max: float) -> "Silence":
+        return cls(np.full(channels, LEAST_PATIENCE), period, range_max)
+
+    def calibrated(self, log: Frames, low: Floats, high: Floats, miss: Floats) -> "Silence":
+        """Allow what normal work rarely passes, since real drop-outs come in bursts."""
+        rare = np.quantile(self._surprise(log, low, high, miss, History()), 0.999, axis=0)
+        return replace(self, patience=np.clip(rare, LEAST_PATIENCE, MOST_PATIENCE))
+
+    def __call__(self, frames: Frames, low: Floats, high: Floats, miss: Floats, history: History) -> Bools:
+        """(n, channels), given the expected band and the chance of no return."""
+        return self._surprise(frames, low, high, miss, history) > self.patience
+
+    def _surprise(self, frames: Frames, low: Floats, high: Floats, miss: Floats, history: History) -> Floats:
+        """Add up how unlikely the silence has been since each channel's last live reading."""
+        y = frames.y
+        returned = y < self.range_max
+        repeated = y == history.before("last range", y, first=np.full(y.shape[1], -1.0))
+        frozen = repeated & ((y < low) | (y > high))
+        # No return is no surprise where it is more likely than not.
+        each = np.where(returned, FROZEN * frozen, -np.log(np.minimum(np.maximum(2 * miss, 1e-3), 1)))
+        share = np.minimum(frames.dt / self.period, 1)[:, None]
+        return history.recur("silence", ~returned | frozen, share * each, self.patience - FIRST_PATIENCE)

@@ -1,0 +1,52 @@
+"""Folds of the log, and what a network that never saw a frame expects there."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from services.arrays import Bools, Floats, Ints
+from services.lidar.density import Density, inputs
+from services.lidar.frames import Frames
+from services.lidar.kinematics import Arm
+from services.lidar.mixture import Mixture
+
+FOLDS, BLOCKS_PER_FOLD = 4, 6
+# A log too long to validate whole gives this many unbroken stretches.
+STRETCHES = 48
+WIDENINGS = np.geomspace(0.9, 2.5, 10, dtype=np.float32)
+
+
+def folds(n: int, rng: np.random.Generator) -> Ints:
+    """Deal blocks of time to the folds, since neighbouring frames are near copies.
+
+    Each round is shuffled, or a task that repeats could put every pass through a pose in one fold.
+    """
+    blocks = np.concatenate([rng.permutation(FOLDS) for _ in range(BLOCKS_PER_FOLD)])
+    return blocks[np.arange(n) * len(blocks) // n]
+
+
+def stretches(n: int, most: int) -> Ints:
+    """All of n rows, or about `most` of them in evenly spread runs."""
+    if n <= most:
+        return np.arange(n)
+    length = most // STRETCHES
+    return (np.linspace(0, n - length, STRETCHES).astype(int)[:, None] + np.arange(length)).ravel()
+
+
+def held_out(density: Density, arm: Arm | None, frames: Frames, fold: Ints) -> Mixture:
+    """At each frame, the distribution from the member that was trained without it."""
+    blocks = np.union1d(np.flatnonzero(np.diff(fold)) + 1, np.arange(0, len(fold), 512))[1:]
+    parts = [
+        density.member(fold[rows[0]])(inputs(density.lagged(frames.q[rows], frames.dq[rows]), arm)[0])
+        for rows in np.split(np.arange(len(fold)), blocks)
+    ]
+    weight, mean, scale = (
+        np.concatenate([getattr(part, name) for part in parts], 1) for name in ("weight", "mean", "scale")
+    )
+    return Mixture(weight, mean, scale, density.range_max)
+
+
+def widening(mixture: Mixture, y: Floats, counts: Bools) -> Floats:
+    """Per channel, the factor on the scales that makes the held-out readings most likely."""
+    fits = [(np.log(replace(mixture, scale=mixture.scale * w).density(y)) * counts).sum(0) for w in WIDENINGS]
+    return WIDENINGS[np.argmax(fits, 0)]
