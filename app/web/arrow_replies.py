@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from app.web.replies import ARROW, encode
+from app.formats.json_text import encode
+from app.web.replies import ARROW
 from services.face import Json
 
 

@@ -13,12 +13,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketDisconnect, WebSocketState
 
 from app import metrics
+from app.formats.json_text import encode
 from app.logs import logger
 from app.runtime import Runtime
 from app.web.access import Access, Role, require
 from app.web.call import Call, Socket
 from app.web.errors import WrongMethod, problem, problem_reply
-from app.web.replies import Reply, encode
+from app.web.replies import Reply
 from app.web.routing import WEBSOCKET, Route
 from models_store.errors import NotFound, Unavailable
 

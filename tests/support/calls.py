@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from app.web.replies import encode
+from app.formats.json_text import encode
 
 
 def needs(present, reason):
