@@ -8,7 +8,7 @@ import numpy as np
 from app.formats.columns import Column, ReadOptions, Rows
 from app.formats.tables import read_upload
 from app.kinds import KINDS
-from app.lifecycle import uploads
+from app.lifecycle import history, uploads
 from app.lifecycle.uploads import Upload
 from app.limits import Limits
 from app.schemas.models import NAME_PATTERN, TableParams
@@ -78,6 +78,10 @@ def ingest_fleet(
     }
 
 
+def ingest_artifact(store: Store, limits: Limits, data: bytes, kind_name: str, name: str) -> Json:
+    return history.import_artifact(store, KINDS[kind_name], name, data)
+
+
 def check_names(names: list[str], limits: Limits) -> None:
     if len(names) > limits.max_bulk_models:
         raise TooLarge(
@@ -93,5 +97,8 @@ def _shared_zone(store: Store, kind_name: str, data: bytes, options: ReadOptions
     named = {column: header for column, header in options.columns.items() if column == NAME.name}
     names = np.unique(read_upload(data, (NAME,), replace(options, columns=named)).columns[NAME.name]).tolist()
     check_names(names, options.limits)
-    zones = {model.settings.get("timezone") if model else None for model in models.find_many(store, kind_name, names)}
+    zones = {
+        model.settings.get("timezone") if model else None
+        for model in models.find_many(store, kind_name, names)
+    }
     return zones.pop() if len(zones) == 1 else None

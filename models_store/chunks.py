@@ -71,7 +71,7 @@ class Chunk:
         if batch is None:
             columns.pop(BATCH, None)
         elif not self.merged:
-            columns[BATCH] = np.full(self.rows, batch)
+            columns[BATCH] = np.full(self.rows, batch, np.uint32 if batch < 2**32 else np.int64)
         return columns
 
 

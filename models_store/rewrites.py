@@ -122,8 +122,12 @@ def _merge_some(store: Store, note: str) -> bool:
             assert model is not None
             rewrite.apply(tx, model)
             state = model.log(log)
-            # The last entry may still be small, so the next merge starts with it.
-            state.merge_from = found[-1][0] if found else 0
+            done = [
+                number + 1
+                for number, chunk in (dict(found) | rewrite.new).items()
+                if chunk.size >= MERGED_SIZE
+            ]
+            state.merge_from = max([state.merge_from, *done] if rewrite.old or not more else [found[-1][0]])
             if not more:
                 state.loose = 0
                 tx.delete(logs.UNTIDY, note)
@@ -134,13 +138,18 @@ def _merge_some(store: Store, note: str) -> bool:
 
 
 def _runs(entries: list[tuple[int, Chunk]]) -> list[list[tuple[int, Chunk]]]:
-    """Neighbouring small entries that together come to about `MERGED_SIZE`."""
+    """Neighbours to merge, found from the newest back.
+
+    A merged entry joins only once those after it have grown to half its size. So a log has few entries, and yet
+    each row is written only a few times.
+    """
     runs: list[list[tuple[int, Chunk]]] = []
-    size = MERGED_SIZE
-    for number, chunk in entries:
-        if size >= MERGED_SIZE or chunk.size >= MERGED_SIZE:
+    size = 0
+    for number, chunk in reversed(entries):
+        outweighs = chunk.size >= MERGED_SIZE or (chunk.merged and chunk.size > 2 * size)
+        if not runs or outweighs or size >= MERGED_SIZE:
             runs.append([])
             size = 0
         runs[-1].append((number, chunk))
         size += chunk.size
-    return [run for run in runs if len(run) > 1]
+    return [run[::-1] for run in runs if len(run) > 1]

@@ -62,11 +62,16 @@ def each_api(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def demo_api(tmp_path_factory):
-    """A client of a shared server with `--demo`. The demos exist, but their fits may still be running."""
+def demo_server(tmp_path_factory):
+    """A shared server with `--demo`. The demos exist, but their fits may still be running."""
     with Server(f"sqlite:///{tmp_path_factory.mktemp('demo')}/store.db", demo=True) as running:
         eventually(lambda: all(running.api.get(f"/v1/{kind}/demo").is_success for kind in KINDS))
-        yield running.api
+        yield running
+
+
+@pytest.fixture(scope="session")
+def demo_api(demo_server):
+    return demo_server.api
 
 
 @pytest.fixture

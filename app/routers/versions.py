@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Query
 from starlette.responses import Response
 
+from app.ingest import ingest_artifact
 from app.kind import AnyKind
 from app.lifecycle import history
 from app.schemas.models import Activation, ActiveVersion, ChangedName, ModelName, VersionList
@@ -13,6 +14,7 @@ from app.web.access import Role
 from app.web.call import Call
 from app.web.replies import download
 from app.web.routing import Body, Router
+from app.web.uploads import take_upload
 from models_store.models import FRESH
 from services.face import Json
 
@@ -64,8 +66,7 @@ def router_for(kind: AnyKind) -> Router:
 
         Creates the model if need be, adds the artifact as a version, and pins it.
         """
-        data = await call.file()
-        active = await call.runtime.io(history.import_artifact, call.runtime.store, kind, name, data)
+        active = await take_upload(call, ingest_artifact, kind.name, name)
         await asyncio.sleep(FRESH)
         return active
 

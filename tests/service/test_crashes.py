@@ -1,15 +1,18 @@
 """Processes that are killed."""
 
 import io
+import resource
 import signal
+import socket
 
 import numpy as np
 import psutil
 import pytest
+import redis as redis_py
 from numpy.testing import assert_array_equal
 
-from tests.support.calls import created, ended, fit, ok, post
-from tests.support.servers import Server, eventually
+from tests.support.calls import created, ended, fit, ok, post, refusal
+from tests.support.servers import API_WORKER, Server, eventually
 
 
 @pytest.mark.parametrize("store", ["sqlite", "redis"])
@@ -35,8 +38,8 @@ def test_every_acknowledged_row_survives_sigkill(store, request, tmp_path):
     assert_array_equal(found.T, [np.concatenate(parts), np.concatenate(parts) / 7])
 
 
-def member(server, module):
-    return next((each for each in server.family() if module in each.cmdline()), None)
+def member(server, word):
+    return next(iter(server.members(word)), None)
 
 
 def gone(process):
@@ -84,3 +87,77 @@ def test_no_process_outlives_the_server(tmp_path, ending, workers):
         server.process.send_signal(ending)
         eventually(lambda: all(map(gone, family)))
         assert "Traceback" not in server.log
+
+
+def test_a_killed_api_worker_is_replaced(tmp_path):
+    with Server(f"sqlite:///{tmp_path}/store.db", fit_workers=0) as server:
+        path = created(server.api, "hypertime")
+        member(server, API_WORKER).kill()
+        eventually(server.answers)
+        ok(server.api.get(path))
+
+
+def test_sigterm_lets_an_upload_under_way_finish(tmp_path):
+    with (
+        Server(f"sqlite:///{tmp_path}/store.db") as server,
+        socket.create_connection(("127.0.0.1", server.port)) as link,
+    ):
+        head = "POST /v1/hypertime/door/observations HTTP/1.1\r\nHost: localhost\r\nContent-Length: 8\r\n"
+        link.sendall(f"{head}Expect: 100-continue\r\n\r\n".encode())
+        assert b"100 Continue" in link.recv(1000)
+        server.process.terminate()
+        eventually(lambda: "Shutting down" in server.log)
+        link.sendall(b"t,a\n1,1\n")
+        assert link.recv(1000).startswith(b"HTTP/1.1 201")
+        assert server.process.wait(30) == 0
+
+
+def test_a_fit_that_takes_too_long_or_too_much_memory_fails_and_the_old_version_answers(tmp_path, door):
+    with Server(f"sqlite:///{tmp_path}/store.db", fit_workers=1, max_fit_seconds=15) as server:
+        path = created(server.api, "hypertime")
+        ok(post(server.api, f"{path}/observations", door(), wait=60))
+        ok(post(server.api, f"{path}/observations", door(rows=1_500_000)))
+        child = member(server, "app.fitting.child")
+        child.rlimit(resource.RLIMIT_AS, (child.memory_info().vms + 10_000_000,) * 2)
+        assert "memory" in ended(server.api, ok(server.api.post(f"{path}/fit")))["error"]
+        member(server, "app.fitting.child").suspend()
+        assert "max_fit_seconds" in ended(server.api, ok(server.api.post(f"{path}/fit")))["error"]
+        assert ok(server.api.get(f"{path}/predict"))["version"] == 1
+        assert fit(server.api, path) == 2
+
+
+def test_a_stuck_fit_does_not_hold_up_another_models(tmp_path, door):
+    with Server(f"sqlite:///{tmp_path}/store.db") as server:
+        eventually(lambda: member(server, "app.fitting.child")).suspend()
+        slow, quick = (created(server.api, "hypertime") for _ in range(2))
+        ok(post(server.api, f"{slow}/observations", door(), wait=0))
+        eventually(lambda: ok(server.api.get(slow))["job"]["status"] == "running")
+        assert ok(post(server.api, f"{quick}/observations", door(), wait=60))["job"]["status"] == "done"
+        server.kill()
+
+
+def test_a_full_store_refuses_uploads_and_loses_nothing(store_url, door):
+    with Server(store_url, fit_workers=0) as server:
+        api, path, other = server.api, created(server.api, "hypertime"), created(server.api, "hypertime")
+        ok(post(api, f"{other}/observations", door(rows=20_000)))
+        acknowledged = ok(post(api, f"{path}/observations", door(rows=20_000)))["total"]
+
+        def set_room(size):
+            if store_url.startswith("redis"):
+                redis_py.Redis.from_url(store_url).config_set("maxmemory", size or 0)
+            else:
+                for process in server.family():
+                    process.rlimit(
+                        resource.RLIMIT_FSIZE, (size or resource.RLIM_INFINITY, resource.RLIM_INFINITY)
+                    )
+
+        set_room(4_000_000)
+        for rows in (20_000, 1000):
+            while (reply := post(api, f"{path}/observations", door(rows=rows))).is_success:
+                acknowledged += rows
+            assert "disk" in refusal(reply, 503) or "full" in refusal(reply, 503)
+        assert api.get(f"{path}/observations").text.count("\n") - 1 == acknowledged
+        if store_url.startswith("redis"):
+            assert api.delete(other).status_code == 204
+        set_room(None)
+        assert ok(post(api, f"{path}/observations", door(rows=1000)))["total"] == acknowledged + 1000

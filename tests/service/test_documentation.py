@@ -1,18 +1,14 @@
 """The OpenAPI file and Swagger UI."""
 
-import json
-
 import jsonschema
 from playwright.sync_api import expect
 
 from app.kinds import KINDS
 from tests.support.calls import ended, ok
-from tests.support.servers import ROOT
+from tests.support.examples import OPERATIONS, SAVED, example_request
 
-SAVED = json.loads((ROOT / "openapi" / "openapi.json").read_text())
-OPERATIONS = [
-    (method, path, item) for path, items in SAVED["paths"].items() for method, item in items.items()
-]
+# The demo's fit is over, and terrain can be removed only by the batch of an earlier reply.
+NEEDS_AN_ID = {("delete", "/v1/jobs/{id}"): 409, ("delete", "/v1/terrain/{name}/observations"): 422}
 
 
 def test_the_saved_openapi_file_is_current(api):
@@ -28,20 +24,13 @@ def test_every_operation_is_described_and_its_example_runs_and_fits_its_schema(d
         OPERATIONS, key=lambda each: (order.get(each[0], 1), -len(each[1]) * (each[0] == "delete"))
     ):
         assert len(operation["description"]) > 20, path
-        examples = {"path": {}, "query": {}, "header": {}}
-        for parameter in operation.get("parameters", ()):
-            if "example" in parameter:
-                examples[parameter["in"]][parameter["name"]] = parameter["example"]
-        content = operation.get("requestBody", {}).get("content", {})
-        url, body = path.format(**examples["path"]), {}
-        if "application/json" in content:
-            body = {"json": content["application/json"]["example"]}
-        elif content:
-            body = {"files": {"file": demo_api.get(url.replace("my-model", "demo")).content}}
-        reply = demo_api.request(method, url, params=examples["query"], **body)
+        request = example_request(method, path)
+        if "requestBody" in operation and "json" not in request:
+            request["files"] = {"file": demo_api.get(request["url"].replace("my-model", "demo")).content}
+        reply = demo_api.request(**request)
 
-        if (method, path) == ("delete", "/v1/jobs/{id}"):
-            assert reply.status_code == 409, "the demo's fit is over"
+        if (method, path) in NEEDS_AN_ID:
+            assert reply.status_code == NEEDS_AN_ID[method, path]
             continue
         assert str(reply.status_code) in operation["responses"], (method, path, reply.text)
         if documented := operation["responses"][str(reply.status_code)].get("content"):

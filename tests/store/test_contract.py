@@ -74,3 +74,28 @@ def test_a_store_of_a_newer_format_is_refused(store):
     write(store, "meta", format=str(FORMAT + 1).encode())
     with pytest.raises(Unusable, match="Upgrade"):
         store.prepare()
+
+
+def test_a_snapshot_shows_one_instant_whatever_is_written_meanwhile(store):
+    values = {f"{i:04d}": b"old" for i in range(2500)}
+    for space in "abcde":
+        write(store, space, **values)
+    before = set(store.backend.snapshot())
+    assert len(before) == 5 * 2500 + 1
+
+    def churn(tx):
+        for space in "abc":
+            tx.put(space, "0000", b"new")
+            tx.put(space, "2400", b"new")
+            tx.put(space, "added", b"new")
+            tx.delete(space, "2401")
+        tx.drop("d")
+        tx.put("d", "0001", b"new")
+        tx.put("f", "added", b"new")
+
+    entries = store.backend.snapshot()
+    seen = {next(entries)}
+    store.transact(churn)
+    store.transact(lambda tx: (tx.drop("b"), tx.drop("d"), tx.drop("e"), tx.put("c", "2400", b"newer")))
+    assert seen | set(entries) == before
+    assert {space for space, _, _ in store.backend.snapshot()} == {"a", "c", "f", "meta"}

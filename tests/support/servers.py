@@ -16,6 +16,7 @@ import psutil
 import redis
 
 ROOT = Path(__file__).parents[2]
+API_WORKER = "--multiprocessing-fork"
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always", "--maxmemory-policy", "noeviction")
 
 
@@ -88,6 +89,14 @@ class Process:
         parent = psutil.Process(self.process.pid)
         return [parent, *parent.children(recursive=True)]
 
+    def members(self, word):
+        """Those of the family with this word in their command: a module's name, or `API_WORKER`."""
+        found = []
+        for each in self.family():
+            with suppress(psutil.NoSuchProcess):
+                found += [each] * (word in each.cmdline())
+        return found
+
     def stop(self):
         if self.process.poll() is None:
             self.process.send_signal(signal.SIGCONT)
@@ -124,7 +133,7 @@ class Server(Process):
     """`robocast serve`. Settings are given by name, and `api` is a client with the strongest key."""
 
     def __init__(self, store, **settings):
-        self.port = free_port()
+        self.store, self.port = store, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.api = self.client(settings.get("api_key"))
         command = [sys.executable, "-m", "app.cli", "serve", "--store", store, "--port", self.port]

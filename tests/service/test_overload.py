@@ -1,0 +1,117 @@
+"""Slow clients, too much at once, and what an operator sees of it."""
+
+import asyncio
+import socket
+import threading
+from contextlib import ExitStack, suppress
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from app.overload import Busy, Pool
+from tests.support.calls import created, fitted, ok, post, refusal
+from tests.support.servers import Server, eventually
+
+HEAD = b"POST /v1/hypertime/door/observations HTTP/1.1\r\nHost: localhost\r\n"
+
+
+def connected(server, sent):
+    link = socket.create_connection(("127.0.0.1", server.port), timeout=30)
+    with suppress(ConnectionError):
+        link.sendall(sent)
+    return link
+
+
+def last_words(link):
+    """All that the server sends before it closes the connection."""
+    with link, suppress(ConnectionError):
+        return b"".join(iter(lambda: link.recv(65536), b""))
+    return b""
+
+
+def test_stalled_connections_are_closed_and_store_nothing(tmp_path):
+    with Server(f"sqlite:///{tmp_path}/store.db", fit_workers=0, max_stall_seconds=1) as server:
+        stalls = [b"", HEAD, HEAD + b"Content-Length: 99\r\n\r\nt,a\n1,1\n", HEAD + b"X: " + b"x" * 3_000_000]
+        for link in [connected(server, sent) for sent in stalls]:
+            assert b" 20" not in last_words(link)[:12]
+        assert last_words(connected(server, HEAD + b"Content-Length: 999999999\r\n\r\n")).startswith(
+            b"HTTP/1.1 413"
+        )
+        refusal(server.api.get("/v1/hypertime/door"), 404)
+
+
+def test_large_bodies_under_way_are_bounded_and_small_ones_still_pass(tmp_path, door):
+    with Server(f"sqlite:///{tmp_path}/store.db", fit_workers=0, max_body_bytes=1_000_000) as server:
+        path, large = created(server.api, "hypertime"), door(rows=40_000)
+        with ExitStack() as stalled:
+            for _ in range(4):
+                stalled.enter_context(
+                    connected(server, HEAD + b"Content-Length: 1000000\r\n\r\n" + b" " * 999_999)
+                )
+            eventually(lambda: post(server.api, f"{path}/observations", large).status_code == 503)
+            assert post(server.api, f"{path}/observations", large).headers["Retry-After"] == "1"
+            ok(post(server.api, f"{path}/observations", {"t": 1, "a": 1}))
+        eventually(lambda: post(server.api, f"{path}/observations", large).status_code == 201)
+
+
+def test_a_pool_refuses_work_past_its_queue_and_recovers():
+    async def crowd():
+        pool, release = Pool(1, 2, "tiles"), threading.Event()
+        waiting = [asyncio.ensure_future(pool.run(release.wait)) for _ in range(3)]
+        await asyncio.sleep(0)
+        with pytest.raises(Busy, match="tiles"):
+            await pool.run(release.wait)
+        release.set()
+        return await asyncio.gather(*waiting), await pool.run(lambda: 7)
+
+    with asyncio.Runner() as runner:
+        assert runner.run(crowd()) == ([True] * 3, 7)
+
+
+def test_asking_for_fits_past_the_limit_is_a_429(store_url):
+    with Server(store_url, fit_workers=0, max_waiting_fits=2) as server:
+        paths = [created(server.api, "hypertime") for _ in range(3)]
+        for path in paths:
+            ok(post(server.api, f"{path}/observations", {"t": 1, "a": 1}))
+        for path in (paths[0], paths[0], paths[0], paths[1]):
+            assert server.api.post(f"{path}/fit").status_code == 202
+        reply = server.api.post(f"{paths[2]}/fit")
+        assert "max_waiting_fits" in refusal(reply, 429)
+        assert "Retry-After" in reply.headers
+
+
+def test_models_pushed_out_of_a_tiny_cache_still_answer(tmp_path, door):
+    with Server(f"sqlite:///{tmp_path}/store.db", cache_bytes=1000) as server:
+        paths = [fitted(server.api, "hypertime", door(opens)) for opens in (9, 20)]
+        means = [ok(server.api.get(f"{path}/predict?t=2024-03-20T12:00Z"))["mean"][0] for path in paths * 2]
+        assert [round(mean) for mean in means] == [1, 0, 1, 0]
+
+
+def test_metrics_add_up_over_workers_and_logs_have_ids_but_no_keys(tmp_path, door):
+    with Server(f"sqlite:///{tmp_path}/store.db", workers=2, api_key="top-secret") as server:
+        path = fitted(server.api, "hypertime", door())
+        for _ in range(30):
+            ok(server.api.get(f"{path}/predict", headers={"Connection": "close"}))
+        refused = server.api.get(f"{path}?key=top-secret", headers={"Authorization": "Bearer wrong-secret"})
+        assert (
+            server.api.get("/v1/nothing", headers={"X-Request-ID": "robot-7"}).headers["X-Request-ID"]
+            == "robot-7"
+        )
+
+        def value(name, **labels):
+            families = text_string_to_metric_families(server.api.get("/metrics").text)
+            samples = [each for family in families for each in family.samples if each.name == name]
+            return sum(each.value for each in samples if labels.items() <= each.labels.items())
+
+        eventually(
+            lambda: value("robocast_request_seconds_count", route="/v1/hypertime/{name}/predict") == 30
+        )
+        assert value("robocast_fit_seconds_count", kind="hypertime", status="done") == 1
+        assert 0 < value("robocast_model_age_seconds", name=path.rsplit("/", 1)[1]) < 600
+        assert (value("robocast_store_up"), value("robocast_fit_workers"), value("robocast_jobs")) == (
+            1,
+            2,
+            0,
+        )
+        assert f"{refused.headers['X-Request-ID']} GET '{path}' 401" in server.log
+        assert "secret" not in server.log
