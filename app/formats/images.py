@@ -31,7 +31,7 @@ def read_depth(data: bytes, max_pixels: int = MAX_PIXELS) -> NDArray[np.float32]
     if data.startswith(npy.MAGIC_PREFIX):
         metres = _read_npy(data, max_pixels)
     else:
-        with _opened(data, ["PNG"], max_pixels, "depth image", DEPTH_FORMATS) as image:
+        with open_image(data, ["PNG"], max_pixels, "depth image", DEPTH_FORMATS) as image:
             if image.mode != "I;16":
                 raise InvalidInput(
                     f"The depth image is a PNG of mode {image.mode}, not 16-bit grey. {DEPTH_FORMATS}"
@@ -43,14 +43,14 @@ def read_depth(data: bytes, max_pixels: int = MAX_PIXELS) -> NDArray[np.float32]
 
 def read_colour(data: bytes, max_pixels: int = MAX_PIXELS) -> NDArray[np.uint8]:
     """Read a photograph as (rows, columns, 3) red, green and blue."""
-    with _opened(data, ["JPEG", "PNG", "WEBP", "BMP"], max_pixels, "colour image", COLOUR_FORMATS) as image:
+    with open_image(data, ["JPEG", "PNG", "WEBP", "BMP"], max_pixels, "colour image", COLOUR_FORMATS) as image:
         if image.mode == "I;16":
             raise InvalidInput("The colour image is 16-bit greyscale. If it holds depth, send it as `depth`.")
         return np.asarray(image.convert("RGB"))
 
 
 @contextmanager
-def _opened(
+def open_image(
     data: bytes, formats: list[str], max_pixels: int, what: str, hint: str
 ) -> Iterator["Image.Image"]:
     """Open an image within the size limit. Pillow decodes lazily, so the block's errors are caught too."""

@@ -5,6 +5,8 @@ import gzip
 import io
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from app.limits import MB, Limits
 from services.errors import InvalidInput, TooLarge
@@ -86,3 +88,15 @@ def _is_utf8(data: bytes) -> bool:
     except UnicodeDecodeError:
         return False
     return True
+
+
+@contextmanager
+def reading(form: str) -> Iterator[None]:
+    """For libraries that meet a damaged file with whatever error their next step happens to raise."""
+    try:
+        yield
+    except (InvalidInput, TooLarge):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InvalidInput(f"The {form} file is damaged or cut short: {cause}") from None
