@@ -139,7 +139,7 @@ class Examples:
             rows = rows[is_kept]
             recalled = self.past.weight[rows], self.past.entered[rows, :, k]
             x = networks.door_features(self.now.take(rows), *recalled, motion.take(rows), door, self.horizon)
-            enters = self.truth.seconds_to_enter(door, self.t[rows]) <= self.horizon
+            enters = self.truth.enters(door, self.t[rows], self.horizon)
             tables.append((x, np.column_stack([enters, stands_for[is_kept]]).astype(np.float32)))
         return tables
 

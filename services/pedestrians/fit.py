@@ -23,12 +23,13 @@ MIN_SECONDS, MAX_SECONDS = 1.5, 120.0
 MAX_ROWS = 300_000
 
 # Fine-tuning. Few tracks get few steps, or the networks would learn them by heart.
-STEPS_PER_TRACK, MAX_STEPS, RATE = 4, 800, 1.5e-3
+STEPS_PER_TRACK, MAX_STEPS, RATE = 4, 800, 1e-3
 MADE_UP_DOORS = 12
 REAL_DOOR_REPEATS = 4
 
 # A door gives one label a person, so that network keeps only this share of its change.
 DOOR_SHARE = 0.5
+STOPPED_SHARE = 0.5
 
 # The report's figures come from the newest tracks, which a trial fit leaves out, once there are enough.
 HELD_OUT, MIN_TRACKS_TO_VALIDATE = 0.2, 20
@@ -79,7 +80,10 @@ def newest_tracks(observations: Columns) -> list[Track]:
 
 def _tune(examples: Examples, real_doors: int, rng: np.random.Generator) -> Arrays:
     steps = min(STEPS_PER_TRACK * len(np.unique(examples.track)), MAX_STEPS)
-    start = train(first_day_weights(), "motion", [examples.motion_table()], steps, RATE, rng)
+    x, y = examples.motion_table()
+    stopped = networks.sigmoid(networks.run(first_day_weights(), "motion", x)[:, -1])
+    y[:, -2] += (1 - STOPPED_SHARE) * (stopped - y[:, -2])
+    start = train(first_day_weights(), "motion", [(x, y)], steps, RATE, rng)
     tables = examples.door_tables(start, rng)
     tuned = train(start, "door", tables + tables[:real_doors] * (REAL_DOOR_REPEATS - 1), steps, RATE, rng)
     return {name: w + np.float32(DOOR_SHARE) * (tuned[name] - w) for name, w in start.items()}
@@ -107,7 +111,7 @@ def _errors(weights: Arrays, examples: Examples, past: Recollection, real_doors:
     misses = [np.zeros(0)]
     for k, door in enumerate(doors):
         rows = examples.approaches(door)
-        enters = examples.truth.seconds_to_enter(door, examples.t[rows]) <= examples.horizon
+        enters = examples.truth.enters(door, examples.t[rows], examples.horizon) == 1
         misses.append(p_entering[rows, k] - enters)
     errors = {
         "error_at_3_s": np.abs(motion.future - then["future"])[then["has_future"][:, -1], -1],

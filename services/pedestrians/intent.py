@@ -24,7 +24,7 @@ STATES: tuple[State, ...] = get_args(State)
 NOISY = 0.06
 
 # Nobody walks this many metres between two sightings unnoticed: the id has passed to someone else.
-LEAP = 2.0
+LEAP = 3.0
 
 # The default method's trace takes no more than ten points a second, so that it spans a stride or two.
 TRACE_SPACING = 0.09

@@ -118,8 +118,8 @@ class _States:
         return np.hstack([pairs(p - self.centre) / REACH, pairs(v) / SPEED_REACH])
 
     def _outcomes(self, doors: tuple[Door, ...], horizon: float) -> Floats:
-        entered = [self.paths.seconds_to_enter(door, self.t) <= horizon for door in doors]
-        return np.column_stack([self.motion, *entered]) * self.weight[:, None]
+        entered = [self.paths.enters(door, self.t, horizon) for door in doors]
+        return np.column_stack([self.motion, *entered]).astype(np.float32) * self.weight[:, None]
 
     def sums(
         self,

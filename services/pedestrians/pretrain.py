@@ -4,7 +4,7 @@ Run it after any change to the filters, the memory, the features or the walker s
 """
 
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from services.arrays import Arrays
 from services.pedestrians.entrances import door_of
@@ -40,7 +40,7 @@ def _between(track: Track, start: float, end: float) -> Track:
     return t, np.interp(t, *track)
 
 
-def pretrain(sites: int = 250, steps: int = 10_000) -> Arrays:
+def pretrain(sites: int = 500, steps: int = 25_000) -> Arrays:
     rng = np.random.default_rng(0)
     examples = [simulated_examples(rng) for _ in range(sites)]
     weights = train(untrained(rng), "motion", [site.motion_table() for site in examples], steps, 4e-3, rng)
@@ -49,5 +49,5 @@ def pretrain(sites: int = 250, steps: int = 10_000) -> Arrays:
 
 
 if __name__ == "__main__":
-    save_file(pretrain(), FIRST_DAY)
+    FIRST_DAY.write_bytes(save(pretrain()))
     print(f"Wrote {FIRST_DAY}")

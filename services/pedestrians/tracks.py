@@ -18,6 +18,10 @@ Track = tuple[Floats, Points]
 # The pause between tracks on the shared clock: no horizon reaches across it.
 PAUSE = 2 * MAX_HORIZON
 
+# A track that is lost this many seconds short of a door, and heading for it, does not show that the person
+# stayed out. It counts as this share of an entry.
+LOST_SECONDS, PERHAPS = 2.0, 0.5
+
 
 def order_rows(columns: Columns) -> tuple[Ints, Bools]:
     """Sort rows of `id`, `t`, `x` and `y` into tracks.
@@ -82,14 +86,24 @@ class Tracks:
     def backwards(self) -> Self:
         return type(self)(-self.t[::-1], self.z[::-1], self.track[-1] - self.track[::-1])
 
-    def seconds_to_enter(self, door: Door, t: Floats) -> Floats:
-        """The wait from each time to the next inward crossing; past any horizon if the track has none."""
-        local = door.frame(self.z)
-        i = np.flatnonzero((local.real[:-1] <= 0) & (local.real[1:] > 0) & (np.diff(self.track) == 0))
-        share = local.real[i] / (local.real[i] - local.real[i + 1])
-        is_through = np.abs((local[i] + share * (local[i + 1] - local[i])).imag) <= door.half_width
-        when = np.append((self.t[i] + share * (self.t[i + 1] - self.t[i]))[is_through], np.inf)
-        return when[np.searchsorted(when, t, side="right")] - t
+    def enters(self, door: Door, t: Floats, horizon: float) -> Floats:
+        """Whether the track crosses inwards within the horizon after each time: 1, 0 or `PERHAPS`."""
+        same = np.flatnonzero(np.diff(self.track) == 0)
+        seen = _inward(door, self.t[same], self.z[same], self.t[same + 1], self.z[same + 1])
+        everyone = np.arange(len(self.last))
+        end, v = self.at(everyone, self.last), self.velocity(everyone, self.last)
+        unseen = _inward(door, self.last, end, self.last + LOST_SECONDS, end + LOST_SECONDS * v)
+        did, might = (when[np.searchsorted(when, t, side="right")] - t <= horizon for when in (seen, unseen))
+        return np.maximum(did, PERHAPS * might)
+
+
+def _inward(door: Door, t0: Floats, z0: Points, t1: Floats, z1: Points) -> Floats:
+    """The times at which these straight steps go in through the door, and then infinity."""
+    z0, z1 = door.frame(z0), door.frame(z1)
+    i = np.flatnonzero((z0.real <= 0) & (z1.real > 0))
+    share = z0.real[i] / (z0.real[i] - z1.real[i])
+    is_through = np.abs((z0[i] + share * (z1[i] - z0[i])).imag) <= door.half_width
+    return np.append((t0[i] + share * (t1[i] - t0[i]))[is_through], np.inf)
 
 
 def hindsight(seen: Tracks, jitter: Floats) -> Tracks:
