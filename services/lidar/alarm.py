@@ -7,8 +7,6 @@ from services.lidar.history import History
 
 # A contact cannot wait, so within the collision range the log odds count for this much more.
 CONTACT_BONUS = 3.0
-# The tail of the false alarms' strengths is fitted to this many more of them than are allowed.
-TAIL = 8
 
 
 def urgency(log_odds: Floats, near: Bools) -> Floats:
@@ -37,12 +35,11 @@ def peaks(log_odds: Floats, near: Bools) -> Floats:
 def calibrate(false_peaks: Floats, allowed: float) -> float:
     """The threshold that `allowed` of these peaks are expected to pass.
 
-    An exponential tail through the highest peaks is steadier than their order alone, and reaches rates that
-    the log is too short to show.
+    The k-th highest peak is passed k times, and log odds one higher are e times rarer. So each peak near the
+    allowed rank gives an estimate, even for rates that the log is too short to show. Their median is steadier
+    than any one, and a stray visitor in the log cannot move it far.
     """
-    count = min(int(allowed) + TAIL, len(false_peaks))
+    ranks = np.arange(max(int(allowed / 2), 1), int(1.5 * allowed) + 4)
     ranked = np.append(np.sort(false_peaks)[::-1], 0)
-    floor = ranked[count]
-    # True log odds have a tail of scale 1. It counts as one more peak, for logs that have few or none.
-    scale = ((ranked[:count] - floor).sum() + 1) / (count + 1)
-    return max(float(floor + scale * np.log((count + 1) / allowed)), 0.0)
+    estimates = ranked[np.minimum(ranks - 1, len(false_peaks))] + np.log(ranks / allowed)
+    return max(float(np.median(estimates)), 0.0)

@@ -18,6 +18,7 @@ VISIT_SECONDS = (0.4, 5.0)
 VISITED_SHARE = 0.1
 # No return is never a sign of a visitor.
 NO_RETURN_LOG_ODDS = -10.0
+SPELL_LOG_ODDS = -1.0
 
 
 def features(y: Floats, dt: Floats, normal: Expectation, evidence: Evidence, history: History) -> Floats:
@@ -31,18 +32,30 @@ def features(y: Floats, dt: Floats, normal: Expectation, evidence: Evidence, his
     lately = history.recur("lately", fade, (1 - fade) * np.stack([too_long, y < normal.low], -1))
     rest = np.stack([np.log(y + 0.02), np.log(e.behind), normal.miss], -1)
     compressed = np.arcsinh(in_noise / e.noise[..., None])
-    return np.concatenate([now, history.before("evidence", now), compressed, lately, rest], -1)
+
+    # A spell is a run of readings that lean towards a visitor. Drop-outs do not end it.
+    leaning, lasts = e.ratio > 0, (e.independent > SPELL_LOG_ODDS) | (e.ratio > 0)
+    drop = np.maximum(-np.maximum(e.step, e.residual_step), 0) / (e.noise + np.abs(e.step - e.residual_step))
+    sums = np.stack([leaning * dt, np.maximum(e.ratio, 0), leaning * drop**2], -1)
+    spell = np.log1p(history.recur("spell", lasts[..., None], sums))
+    return np.concatenate([now, history.before("evidence", now), compressed, lately, spell, rest], -1)
 
 
 @dataclass(frozen=True)
 class Classifier:
+    """Two networks, each trained on half of the log, so that the other half can calibrate it."""
+
     network: Network
     scaling: Scaling
 
-    def __call__(self, x: Floats, returned: Bools) -> Floats:
-        """The log odds that something is in the way, (n, channels), from `features`."""
+    def halves(self, x: Floats, returned: Bools) -> Floats:
+        """Each network's log odds that something is in the way, (2, n, channels), from `features`."""
         out = self.network(self.scaling(x).reshape(-1, x.shape[-1]).T)
-        return np.where(returned, out.reshape(returned.shape).astype(float), NO_RETURN_LOG_ODDS)
+        return np.where(returned, out.reshape(-1, *returned.shape).astype(float), NO_RETURN_LOG_ODDS)
+
+    def __call__(self, x: Floats, returned: Bools) -> Floats:
+        first, second = self.halves(x, returned)
+        return (first + second) / 2
 
 
 def contact_probability(log_odds: Floats, y: Floats, noise: Floats, collision_range: float) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from services.arrays import Floats
+from services.arrays import Floats, Ints
 from services.lidar.kinematics import Arm, Placed
 from services.lidar.mixture import Mixture
 from services.lidar.network import Network, Scaling, softmax
@@ -58,8 +58,8 @@ class Density:
         """(n, joints) to (n, channels, joints): where the joints were when each reading was taken."""
         return q[:, None] - self.lag[:, None] * dq[:, None]
 
-    def member(self, index: int) -> "Density":
-        only = np.s_[:, index : index + 1]
+    def members(self, which: Ints) -> "Density":
+        only = np.s_[:, which]
         network = Network([w[only] for w in self.network.weights], [b[only] for b in self.network.biases])
         return Density(network, self.scaling, self.lag, self.widening, self.range_max)
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
+import numpy as np, os
 
-from services.arrays import Bools, Columns, Floats
+from services.arrays import Bools, Columns, Floats, Ints
 from services.face import Json, Progress
 from services.lidar import alarm, anomaly, clustering, collision, validation
 from services.lidar.anomaly import Expectation
@@ -68,8 +68,9 @@ def fit_detector(
     # Learn to tell visitors from those errors, and set the alarm by the errors that remain.
     clean = _Rehearsal.of(np.where(usual, y, normal.expected), check, normal, noise)
     staged, visitor = _stage_visits(clean.y, check, normal, noise, settings.collision_metres, rng)
-    classifier = _fit_classifier(staged, visitor, rng)
-    false_peaks = alarm.peaks(clean.log_odds(classifier), clean.y <= settings.collision_metres)
+    half = fold[rows] % 2
+    classifier = _fit_classifier(staged, visitor, half, rng)
+    false_peaks = alarm.peaks(clean.log_odds(classifier, half), clean.y <= settings.collision_metres)
     threshold = alarm.calibrate(false_peaks, settings.false_alarms_per_minute * check.minutes)
     progress(0.9)
 
@@ -86,13 +87,13 @@ def fit_detector(
         sensors=sensors,
     )
     caught = alarm.alarms(
-        staged.log_odds(classifier), staged.y <= detector.collision_range, threshold, History()
+        staged.log_odds(classifier, half), staged.y <= detector.collision_range, threshold, History()
     )
     report = alarm_report(false_peaks, threshold, caught, visitor, check, settings)
     return detector, report | sensor_report(detector, normal, y, usual, sample.frames, visits, settings)
 
 
-WIDEN = 1.0
+WIDEN = 0.5
 
 
 def _fit_density(
@@ -108,7 +109,7 @@ def _fit_density(
     q, dq = (np.repeat(joints[:, None], frames.y.shape[1], 1) for joints in (frames.q, frames.dq))
     x = _inputs(q, arm)
     speed = (x - _inputs(q - moment * dq, arm)) / moment
-    return train_density(x, speed, frames.y, usual, fold, range_max, rng, lambda done: progress(0.75 * done))
+    return train_density(x, speed, frames.y, usual, validation.blind_members(fold), range_max, rng, lambda done: progress(0.75 * done))
 
 
 def _inputs(q: Floats, arm: Arm | None) -> Floats:
@@ -131,8 +132,10 @@ class _Rehearsal:
             y, evidence.returned, collision.features(y, dt, normal, evidence, history).astype(np.float32)
         )
 
-    def log_odds(self, classifier: collision.Classifier) -> Floats:
-        return classifier(self.features, self.returned)
+    def log_odds(self, classifier: collision.Classifier, half: Ints) -> Floats:
+        """From the network that did not train on each frame."""
+        if os.environ.get("AVG"): return classifier(self.features, self.returned)
+        return classifier.halves(self.features, self.returned)[half, np.arange(len(half))]
 
 
 def _stage_visits(
@@ -145,10 +148,18 @@ def _stage_visits(
     return _Rehearsal.of(visited, log, normal.channels(copies), noise), visitor
 
 
-def _fit_classifier(staged: _Rehearsal, visitor: Bools, rng: np.random.Generator) -> collision.Classifier:
-    x, target = staged.features[staged.returned], visitor[staged.returned][:, None]
-    scaling, ones = Scaling.of(x.astype(float)), np.ones(target.shape)
-    network = train_classifiers(scaling(x)[:, None], target, ones, 0 * ones, rng, steps=600, batch=1024)
+def _fit_classifier(
+    staged: _Rehearsal, visitor: Bools, half: Ints, rng: np.random.Generator
+) -> collision.Classifier:
+    """Network k never sees the frames whose `half` is k."""
+    scaling = Scaling.of(staged.features.reshape(-1, staged.features.shape[-1]).astype(float))
+    pools = [np.flatnonzero(staged.returned & (half != k)[:, None]) for k in (0, 1)]
+    picks = np.stack([np.resize(pool, max(map(len, pools))) for pool in pools], 1)
+    x, target = scaling(staged.features.reshape(visitor.size, -1)[picks]), visitor.ravel()[picks]
+    ones = np.ones(picks.shape)
+    e = float(os.environ.get("LS",0)); target = np.where(target, 1-e, e/10)
+    x = x + float(os.environ.get("NZ",0))*rng.standard_normal(x.shape,np.float32)
+    network = train_classifiers(x, target, ones, 0 * ones, rng, steps=600, batch=768)
     return collision.Classifier(network, scaling)
 
 

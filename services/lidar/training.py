@@ -19,8 +19,9 @@ RATE = 0.025
 WEIGHT_DECAY = 0.05
 WARM_UP = 0.05
 
-DENSITY_LAYERS = (32, 32, 32, 32)
-DENSITY_BATCH = 96
+import os
+DENSITY_LAYERS = eval(os.environ.get("L","(32,)*4"))
+DENSITY_BATCH = int(os.environ.get("B",96))
 # Noise on the scaled inputs, so that no network leans on the exact path that the log took.
 JITTER = 0.015
 # A group lasso on the first layer, which drops the joints that a sensor does not depend on.
@@ -81,7 +82,7 @@ def train_density(
     speed: Floats,
     y: Floats,
     normal: Bools,
-    fold: Ints,
+    blind: Ints,
     range_max: float,
     rng: np.random.Generator,
     progress: Progress,
@@ -93,15 +94,15 @@ def train_density(
         speed: Their change per second. A reading is explained by x − lag · speed.
         y: (n, channels) metres.
         normal: (n, channels) the readings to learn from.
-        fold: (n,) the member that must not see each frame.
+        blind: (n, k) the members that must not see each frame.
     """
-    (n, channels, features), members = x.shape, int(fold.max()) + 1
+    (n, channels, features), members = x.shape, int(blind.max()) + 1
     scaling = Scaling.of(x)
     networks = Trainable(channels * members, [features, *DENSITY_LAYERS, density.OUTPUTS], rng)
     networks.biases[-1] += tensor(np.repeat(_starting_outputs(y, range_max), members, 0))[..., None]
     lag = torch.zeros(channels, 1, 1, 1)
     table = tensor(np.concatenate([scaling(x), speed / scaling.spread, y[..., None], normal[..., None]], -1))
-    allowed = [np.flatnonzero(fold != member) for member in range(members)]
+    allowed = [np.flatnonzero((blind != member).all(1)) for member in range(members)]
 
     def loss() -> Tensor:
         rows = np.concatenate([own[rng.integers(len(own), size=DENSITY_BATCH)] for own in allowed])
@@ -112,7 +113,7 @@ def train_density(
         surprise = _surprise(out, reading.flatten(0, 1), range_max) * counts.flatten(0, 1)
         return surprise.mean(2).sum() + SPARSITY * networks.weights[0].norm(dim=1).sum()
 
-    steps = int(np.clip(40 * np.sqrt(n), 600, 3000))
+    steps = int(np.clip(n, 400, 3000))
     minimise(loss, [*networks.weights, *networks.biases, lag], steps, progress)
     seconds = np.clip(LAG_UNIT * lag.detach().numpy().ravel().astype(float), *LAG_RANGE)
     return Density(

@@ -10,7 +10,9 @@ from services.lidar.frames import Frames
 from services.lidar.kinematics import Arm
 from services.lidar.mixture import Mixture
 
-FOLDS, BLOCKS_PER_FOLD = 4, 6
+import os
+FOLDS, BLOCKS_PER_FOLD = int(os.environ.get("M",4)), 24//int(os.environ.get("M",4))
+BLIND = int(os.environ.get("H",1))
 # A log too long to validate whole gives this many unbroken stretches.
 STRETCHES = 48
 WIDENINGS = np.geomspace(0.9, 2.5, 10, dtype=np.float32)
@@ -25,6 +27,11 @@ def folds(n: int, rng: np.random.Generator) -> Ints:
     return blocks[np.arange(n) * len(blocks) // n]
 
 
+def blind_members(fold: Ints) -> Ints:
+    """(..., BLIND) the members of the ensemble that are trained without each fold."""
+    return (fold[..., None] + np.arange(BLIND)) % FOLDS
+
+
 def stretches(n: int, most: int) -> Ints:
     """All of n rows, or about `most` of them in evenly spread runs."""
     if n <= most:
@@ -37,7 +44,7 @@ def held_out(density: Density, arm: Arm | None, frames: Frames, fold: Ints) -> M
     """At each frame, the distribution from the member that was trained without it."""
     blocks = np.union1d(np.flatnonzero(np.diff(fold)) + 1, np.arange(0, len(fold), 512))[1:]
     parts = [
-        density.member(fold[rows[0]])(inputs(density.lagged(frames.q[rows], frames.dq[rows]), arm)[0])
+        density.members(blind_members(fold[rows[0]]))(inputs(density.lagged(frames.q[rows], frames.dq[rows]), arm)[0])
         for rows in np.split(np.arange(len(fold)), blocks)
     ]
     weight, mean, scale = (

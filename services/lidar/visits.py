@@ -9,7 +9,7 @@ from services.lidar.frames import Frames
 from services.lidar.network import Scaling
 
 # The log is cut into this many parts, each of which can bear witness to what a pose usually shows.
-PARTS, LEAST_WITNESSES = 10, 3
+PARTS, LEAST_WITNESSES = 30, 3
 # A witness is this near in scaled joint positions, and this many seconds away, so not the same visit.
 SAME_POSE, APART = 0.35, 8.0
 # A visitor reads shorter than every witness by this many metres and this share.
@@ -25,7 +25,7 @@ def find_visits(log: Frames) -> Bools:
     x = Scaling.of(log.q)(log.q)
     nearest_seen, witnesses = np.full(log.y.shape, np.inf), np.zeros(len(log), int)
     for part in np.array_split(np.arange(len(log)), PARTS):
-        part = part[:: 1 + len(part) // 1500]
+        part = part[:: 1 + len(part) // 500]
         distance, index = KDTree(x[part]).query(x, distance_upper_bound=SAME_POSE)
         witness = part[np.minimum(index, len(part) - 1)]
         valid = np.isfinite(distance) & (np.abs(log.t[witness] - log.t) > APART)
