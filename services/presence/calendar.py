@@ -1,0 +1,20 @@
+"""Hours of the week on the wall clock."""
+
+import numpy as np
+
+from services.arrays import Floats, Ints
+from services.hypertime.clock import HOUR, WEEK
+
+WEEK_HOURS = 168
+# Each hour of a weekday, and then each hour of a weekend day.
+USUAL_HOURS = 48
+_USUAL = np.arange(WEEK_HOURS) % 24 + 24 * np.isin(np.arange(WEEK_HOURS) // 24, (2, 3))
+
+
+def week_hour(local: Floats) -> Ints:
+    """From 0 at the start of Thursday, as Unix time begins."""
+    return (local % WEEK // HOUR).astype(np.int64) % WEEK_HOURS
+
+
+def usual_hour(local: Floats) -> Ints:
+    return _USUAL[week_hour(local)]

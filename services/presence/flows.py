@@ -1,0 +1,102 @@
+"""Split the detections into flows: groups of people with a map and a timetable of their own.
+
+The expected count at a place and time is  Σ_g map_g(place) · rate_g(slot) · hours watched.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from services.arrays import Floats, Ints
+from services.hypertime.mixture import fit_mixture
+from services.presence.gaussians import Gaussians
+from services.presence.grid import Grid
+from services.presence.patches import TINY, Patches
+
+MAX_GAUSSIANS, MAX_FLOWS = 32, 12
+DETECTIONS_PER_GAUSSIAN = 15
+# A Gaussian's timetable starts from that of the whole site, which counts for this many detections a slot.
+POOLING = 5.0
+# Timetables are the same if their deviance per slot is under this. Noise alone gives 1, and EM has drawn
+# them apart by as much again.
+ALIKE = 3.0
+# The share of a flow that strays, and the variance in m² by which it does.
+STRAY, STRAY_VARIANCE = 0.01, 1.0
+IT=40
+IT2=5
+
+class Flows(NamedTuple):
+    """`maps` (flows, cells) each sum to 1. `rates` (flows, slots) are detections per hour."""
+
+    maps: Floats
+    rates: Floats
+
+
+def find_flows(grid: Grid, patches: Patches, usual: Ints) -> Flows:
+    """Fit Gaussians with a timetable each, and join those whose timetables agree.
+
+    Args:
+        usual: (slots,) coarser slots, which are enough to tell apart the Gaussians of flows that cross.
+    """
+    ridge = patches.side**2 / 10
+    gaussians, rates = _fit_gaussians(patches.pooled(usual), ridge)
+    _, count, hours = patches.attribute(gaussians.density(patches.place), rates[:, usual])
+    member = _join_alike(count, hours)
+
+    # Where flows cross, a Gaussian belongs to several.
+    weight = (member + 0.003) * (count.sum(1) / hours.sum(1))[:, None]
+    rates = (member.T @ count) / (weight.T @ hours)
+    for _ in range(IT2):
+        spread, count, hours = patches.attribute(gaussians.density(patches.place), weight @ rates)
+        gaussians, ratio = Gaussians.fitted(patches.place, spread, ridge), count / (weight @ rates)
+        counts = rates * (weight.T @ ratio)
+        weight = weight * (ratio @ rates.T) / (hours @ rates.T) + TINY
+        rates = counts / (weight.T @ hours) + TINY
+
+    places = grid.places()
+    maps = gaussians.mixed((1 - STRAY) * weight, places)
+    maps += gaussians.widened(max(STRAY_VARIANCE, grid.cell**2)).mixed(STRAY * weight, places)
+    return Flows((maps / maps.sum(0)).T, rates * weight.sum(0)[:, None])
+
+
+def _fit_gaussians(patches: Patches, ridge: float) -> tuple[Gaussians, Floats]:
+    """EM with a rate for each Gaussian and slot, (k, slots)."""
+    site = patches.count.sum(0) / (patches.hours.sum(0) + TINY) + TINY
+    spread = patches.attribute(np.ones((len(patches.place), 1)), site[None])[0].T
+    size = min(int(patches.count.sum() // DETECTIONS_PER_GAUSSIAN) + 1, len(patches.place), MAX_GAUSSIANS)
+    start = fit_mixture(patches.place[None], spread, 0 * spread, size, 3, ridge, np.random.default_rng(0))
+    gaussians, rates = Gaussians(start.mean[0], start.covariance[0]), start.weight[0, :, None] * site
+    for _ in range(IT):
+        spread, count, hours = patches.attribute(gaussians.density(patches.place), rates)
+        gaussians = Gaussians.fitted(patches.place, spread, ridge)
+        pooled = site * (count.sum(1) / (hours @ site))[:, None]
+        prior = POOLING * count.sum(1, keepdims=True) / count.sum()
+        rates = (count + prior) / (hours + prior / pooled)
+    return gaussians, rates
+
+
+def _join_alike(count: Floats, hours: Floats) -> Floats:
+    """Join the two most alike of (k, slots) timetables until all differ. Returns (k, flows) ones and zeros."""
+
+    def likelihood(n: Floats, expected: Floats) -> Floats:
+        return (n * np.log(n / expected)).sum(-1)
+
+    def difference(i: int) -> Floats:
+        """Of timetable i from each: the deviance of sharing one, per slot that has something to compare."""
+        apart = likelihood(count, expected)
+        deviance = 2 * (apart[i] + apart - likelihood(count[i] + count, expected[i] + expected))
+        slots = -np.expm1(-np.minimum(count[i], count) - 0.3 * (count[i] + count)).sum(1)
+        return np.where(live & (np.arange(len(count)) != i), deviance / (slots + 1), np.inf)
+
+    site = count.sum(0) / hours.mean(0)
+    count, expected = count.copy(), hours * (count.sum(1) / (hours @ site))[:, None]
+    member, live = np.eye(len(count)), np.ones(len(count), bool)
+    differences = np.array([difference(i) for i in range(len(count))])
+    while differences.min() < ALIKE or live.sum() > MAX_FLOWS:
+        i, j = divmod(int(differences.argmin()), len(count))
+        for table in (count, expected, member):
+            table[i] += table[j]
+        live[j] = False
+        differences[j] = differences[:, j] = np.inf
+        differences[i] = differences[:, i] = difference(i)
+    return member[live].T

@@ -1,0 +1,75 @@
+"""The square cells that a site is cut into, numbered row by row from the south-west."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from services.arrays import Floats, Ints
+from services.presence.runs import expand
+
+# About the error of a detected position, in metres. A larger site gets a multiple of it.
+FINEST = 0.25
+MAX_CELLS = 2**17
+
+
+class Grid(NamedTuple):
+    west: float
+    south: float
+    cell: float
+    columns: int
+    rows: int
+
+    @classmethod
+    def around(cls, low: Floats, high: Floats) -> Self:
+        """The finest grid that holds a box, with a cell to spare on each side."""
+        cell = FINEST * max(np.floor(np.sqrt(np.prod(high - low) / MAX_CELLS) / FINEST), 1)
+        while True:
+            first = np.floor(low / cell) - 1
+            columns, rows = (np.floor(high / cell) + 2 - first).astype(int).tolist()
+            if columns * rows <= MAX_CELLS:
+                return cls(float(first[0] * cell), float(first[1] * cell), float(cell), columns, rows)
+            cell += FINEST * np.ceil(cell / FINEST / 8)
+
+    @property
+    def size(self) -> int:
+        return self.columns * self.rows
+
+    def coarser(self, times: int) -> "Grid":
+        return Grid(self.west, self.south, self.cell * times, -(-self.columns // times), -(-self.rows // times))
+
+    def index(self, x: Floats, y: Floats) -> Ints:
+        """Points outside get the nearest cell on the border."""
+        column = np.minimum(np.maximum((x - self.west) / self.cell, 0), self.columns - 1)
+        row = np.minimum(np.maximum((y - self.south) / self.cell, 0), self.rows - 1)
+        return row.astype(np.int64) * self.columns + column.astype(np.int64)
+
+    def centres(self, cells: Ints) -> tuple[Floats, Floats]:
+        row, column = np.divmod(cells, self.columns)
+        return self.west + (column + 0.5) * self.cell, self.south + (row + 0.5) * self.cell
+
+    def places(self) -> Floats:
+        """(cells, 2) every centre, measured from the corner so that map coordinates lose no digits."""
+        return (np.column_stack(np.divmod(np.arange(self.size), self.columns)[::-1]) + 0.5) * self.cell
+
+    def spans(self, corners: Floats, polygon: Ints) -> tuple[Ints, Ints, Ints]:
+        """The cells whose centres lie in polygons, by the even-odd rule. The border is left out.
+
+        Args:
+            corners: (n, 2) those of all polygons, one polygon after another.
+            polygon: (n,) the number of each corner's polygon, rising.
+
+        Returns:
+            For each run of cells along a row: its polygon, its first cell, and the cell after its last.
+        """
+        x, y = ((corners - (self.west, self.south)) / self.cell - 0.5).T
+        following = np.arange(1, len(x) + 1)
+        last = np.flatnonzero(np.diff(polygon, append=-1))
+        following[last] = np.append(0, last[:-1] + 1)
+        level = np.clip(np.ceil(y), 1, self.rows - 1).astype(np.int64)
+        edge, row = expand(np.minimum(level, level[following]), np.maximum(level, level[following]))
+        rise = y[following] - y
+        slope = (x[following] - x) / np.where(rise == 0, 1, rise)
+        column = np.clip(np.ceil(x[edge] + (row - y[edge]) * slope[edge]), 1, self.columns - 1)
+        crossings = np.sort(polygon[edge] * self.size + row * self.columns + column.astype(np.int64))
+        which, start = np.divmod(crossings[::2], self.size)
+        return which, start, crossings[1::2] - which * self.size

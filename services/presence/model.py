@@ -1,0 +1,132 @@
+"""A fitted site and its queries. The intensity at a time and place is  Σ_g rate_g(t) · map_g(x, y)."""
+
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from services.arrays import Arrays, Bools, Floats
+from services.errors import InvalidInput
+from services.face import Json, Timezone
+from services.hypertime.clock import clock_of
+from services.hypertime.elementwise import MANY
+from services.hypertime.warp import Circle, Torus, cell_count, locate, read
+from services.presence.calendar import USUAL_HOURS, usual_hour
+from services.presence.grid import Grid
+
+# The hours watched are kept for squares of this many cells a side.
+WATCH_CELLS = 4
+# Rows worked on at once: few enough to stay in the processor's cache.
+BLOCK_ROWS = 4096
+
+
+class Rhythms(NamedTuple):
+    """The (flows, cells) rates of the flows that share a torus."""
+
+    torus: Torus
+    table: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Attributes:
+    maps: (cells, flows) per m², with the flows in the order of `rhythms`.
+    known: (cells,) whether it was ever watched. The grid's border never was.
+    watched: (coarse cells, usual hours) hours.
+    """
+
+    timezone: str | None
+    grid: Grid
+    maps: Floats
+    rhythms: tuple[Rhythms, ...]
+    known: Bools
+    watched: Floats
+    report: Json
+
+    def predict(self, t: Floats, x: Floats, y: Floats) -> Arrays:
+        """`intensity` in detections per m² per hour, NaN on floor that was never watched, and `watched` hours."""
+        intensity, watched = np.empty(len(t)), np.empty(len(t))
+        for start in range(0, len(t), BLOCK_ROWS):
+            rows = slice(start, start + BLOCK_ROWS)
+            intensity[rows] = np.einsum("ng,ng->n", self.rates(t[rows]), self.shares(x[rows], y[rows]))
+            watched[rows] = self.watched[self.squares(x[rows], y[rows]), self.usual_hours(t[rows])]
+        return {"intensity": intensity, "watched": np.where(np.isnan(intensity), 0, watched)}
+
+    def rates(self, t: Floats) -> Floats:
+        """(n, flows) detections per hour."""
+        t = t[:, None]
+        local, parts = clock_of(self.timezone).local(t), []
+        for torus, table in self.rhythms:
+            cell, neighbours = locate(MANY, torus, t, local)
+            parts.append(read(MANY, table.ravel(), cell + np.arange(0, table.size, table.shape[1]), neighbours))
+        return np.maximum(np.concatenate(parts, axis=1), 0)
+
+    def shares(self, x: Floats, y: Floats) -> Floats:
+        """(n, flows) each flow's share per m², NaN where never watched."""
+        return self.between_cells(self.maps, x, y)
+
+    def between_cells(self, table: Floats, x: Floats, y: Floats) -> Floats:
+        """Read a (cells, k) table linearly between the centres of the cells, as (n, k)."""
+        grid = self.grid
+        u = np.minimum(np.maximum((x - grid.west) / grid.cell - 0.5, 0), grid.columns - 1.001)
+        v = np.minimum(np.maximum((y - grid.south) / grid.cell - 0.5, 0), grid.rows - 1.001)
+        column, row = u.astype(np.int64), v.astype(np.int64)
+        east, north = (u - column).astype(np.float32)[:, None], (v - row).astype(np.float32)[:, None]
+        cell = row * grid.columns + column
+        a, b, c, d = (table.take(cell + step, axis=0) for step in (0, 1, grid.columns, grid.columns + 1))
+        south = a + east * (b - a)
+        values = south + north * (c + east * (d - c) - south)
+        values[~self.known[grid.index(x, y)]] = np.nan
+        return values
+
+    def squares(self, x: Floats, y: Floats) -> np.ndarray:
+        """The rows of `watched`."""
+        return self.grid.coarser(WATCH_CELLS).index(x, y)
+
+    def usual_hours(self, t: Floats) -> np.ndarray:
+        """The columns of `watched`."""
+        return usual_hour(clock_of(self.timezone).local(t))
+
+    def to_arrays(self) -> tuple[Arrays, Json]:
+        arrays = {"maps": self.maps, "known": self.known, "watched": self.watched}
+        tables = {f"rhythms.{i}": rhythms.table for i, rhythms in enumerate(self.rhythms)}
+        tori = [rhythms.torus for rhythms in self.rhythms]
+        return arrays | tables, {"timezone": self.timezone, "grid": list(self.grid), "tori": [[list(circle) for circle in torus] for torus in tori], "report": self.report}
+
+
+Bounded = Annotated[float, Field(ge=-1e12, le=1e12)]
+Positive = Annotated[float, Field(ge=1e-3, le=1e12)]
+Side = Annotated[int, Field(ge=3)]
+StoredTorus = Annotated[list[tuple[Positive, Annotated[int, Field(ge=1)], Bounded, bool]], Field(max_length=4)]
+
+
+class Meta(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    timezone: Timezone | None
+    grid: tuple[Bounded, Bounded, Positive, Side, Side]
+    tori: list[StoredTorus] = Field(min_length=1, max_length=64)
+    report: Json
+
+
+def load(arrays: Arrays, meta: Json) -> Model:
+    fields = Meta.model_validate(meta)
+    grid = Grid(*fields.grid)
+
+    def table(name: str, *shape: int) -> Floats:
+        array = arrays[name]
+        if array.dtype != np.float32 or array.shape != shape or not 0 <= array.min() <= array.max() < 1e15:
+            raise InvalidInput(f"This is not a usable presence model: `{name}` has the wrong shape or values.")
+        return array
+
+    tori = [tuple(Circle(*circle) for circle in torus) for torus in fields.tori]
+    rhythms = tuple(
+        Rhythms(torus, table(f"rhythms.{i}", len(arrays[f"rhythms.{i}"]), cell_count(torus)))
+        for i, torus in enumerate(tori)
+    )
+    flows, known = sum(len(each.table) for each in rhythms), arrays["known"]
+    if flows > 64 or known.dtype != bool or known.shape != (grid.size,) or not known.any():
+        raise InvalidInput("This is not a usable presence model: it has too many flows, or no watched floor.")
+    watched = table("watched", grid.coarser(WATCH_CELLS).size, USUAL_HOURS)
+    return Model(fields.timezone, grid, table("maps", grid.size, flows), rhythms, known, watched, fields.report)

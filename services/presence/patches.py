@@ -1,0 +1,68 @@
+"""The detections as one small table, of patches of floor by slots of time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from services.arrays import Floats, Ints
+from services.presence.watch import Seen, Watch, grouping
+
+MAX_PATCHES = 3000
+TINY = 1e-12
+
+
+class Patches(NamedTuple):
+    """The squares of floor that have detections.
+
+    Attributes:
+        side: Metres.
+        place: (patches, 2) the mean of its detections, from the grid's corner.
+        count, hours: (patches, slots) detections, and hours watched.
+    """
+
+    side: float
+    place: Floats
+    count: Floats
+    hours: Floats
+
+    def pooled(self, group: Ints) -> "Patches":
+        """With the slots summed by their (slots,) groups."""
+        member = np.eye(group.max() + 1)[group]
+        return self._replace(count=self.count @ member, hours=self.hours @ member)
+
+    def attribute(self, density: Floats, rates: Floats) -> tuple[Floats, Floats, Floats]:
+        """The E step for k sources of people, with (patches, k) densities and (k, slots) rates.
+
+        Returns:
+            Each source's (patches, k) spread over the floor, had all of it been watched alike; its (k, slots)
+            part of the detections; and the (k, slots) hours for which it was in view.
+        """
+        ratio = self.count / (density @ rates + 1e-100)
+        here, exposure = density * (ratio @ rates.T), self.hours @ rates.T
+        usual = (here * exposure).sum(0) / (here.sum(0) + TINY)
+        # One detection in a barely watched spot must not outweigh all the others.
+        spread = (here + TINY) / (exposure + usual / 100 + TINY)
+        spread /= spread.sum(0)
+        return spread, rates * (density.T @ ratio) + TINY, spread.T @ self.hours + TINY
+
+
+def tabulate(watch: Watch, seen: Seen, slot: Ints) -> Patches:
+    """`slot` (bins,) numbers the groups of like times from 0."""
+    grid, slots = watch.grid, int(slot.max()) + 1
+    total = np.bincount(seen.cell, seen.count, grid.size)
+    cells = np.flatnonzero(total)
+    total, (x, y) = total[cells], grid.centres(cells)
+    times = 1
+    while len(np.unique(square := grid.coarser(times).index(x, y))) > MAX_PATCHES:
+        times += 1 + times // 4
+    patch = np.unique(square, return_inverse=True)[1]
+    patches = int(patch.max()) + 1
+
+    pair = patch[np.searchsorted(cells, seen.cell)] * slots + slot[seen.bin]
+    count = np.bincount(pair, seen.count, patches * slots).reshape(patches, slots)
+    mean = grouping(patch, patches) * (total / np.bincount(patch, total)[patch])
+    hours = mean @ watch.over_time(grouping(slot, slots), cells).T
+    # A detection just outside a polygon's edge was watched for all that.
+    least = hours[hours > 0].mean() / 10 if hours.any() else 1.0
+    hours = np.where((count > 0) & (hours == 0), least, hours)
+    return Patches(grid.cell * times, mean @ np.column_stack([x - grid.west, y - grid.south]), count, hours)
