@@ -31,6 +31,8 @@ def serve(settings: Settings) -> None:
         proxy_headers=False,
         server_header=False,
         ws_max_size=settings.max_json_bytes,
+        # Compressing costs CPU at sensor rate, and one read could unpack into any number of queued messages.
+        ws_per_message_deflate=False,
         # Longer than clients keep an idle connection, so that the server never closes one as it is reused.
         timeout_keep_alive=75,
         # A worker that parses a large body answers its supervisor late, and must not be killed for that.

@@ -68,6 +68,17 @@ def read(
     return join(parts)
 
 
+def read_last(store: Store, model: ModelRecord, log: str, rows: int) -> Arrays:
+    """As `read`, but only the last `rows` rows, and without reading the chunks before them."""
+    spare, after = model.log(log).rows - rows, 0
+    for number, chunk in entries(store, model, log):
+        spare -= chunk.rows
+        if spare < 0:
+            break
+        after = number
+    return {name: column[-rows:] for name, column in read(store, model, log, after).items()}
+
+
 def entries(
     store: Store, model: ModelRecord, log: str, start: int = 0, page: int = PAGE
 ) -> Iterator[tuple[int, Chunk]]:

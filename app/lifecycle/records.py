@@ -5,6 +5,7 @@ from models_store import jobs, logs, models, receipts, versions
 from models_store.errors import Conflict, Outdated
 from models_store.models import OBSERVATIONS, ModelRecord
 from models_store.store import Store, Transaction, again_if_outdated
+from services.arrays import Columns
 from services.errors import InvalidInput
 from services.face import Change, Json, KindSettings
 
@@ -87,6 +88,14 @@ def read_inputs(store: Store, kind: AnyKind, name: str) -> tuple[ModelRecord, Lo
     def attempt() -> tuple[ModelRecord, Logs]:
         model = models.get(store, kind.name, name)
         return model, {log: logs.read(store, model, log) for log in kind.inputs}
+
+    return again_if_outdated(attempt)
+
+
+def read_observations(store: Store, kind: AnyKind, name: str, last: int | None) -> Columns:
+    def attempt() -> Columns:
+        model = models.get(store, kind.name, name)
+        return logs.read_last(store, model, OBSERVATIONS, last) if last else logs.read(store, model)
 
     return again_if_outdated(attempt)
 

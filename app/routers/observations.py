@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from fastapi import Query
 from starlette.responses import Response
 
+from app.formats.json_text import spelled_out
 from app.formats.tables import parse_times, write_table
 from app.ingest import ingest
 from app.kind import AnyKind
@@ -22,13 +23,13 @@ from app.schemas.models import (
 )
 from app.web.access import Role
 from app.web.call import Call
-from app.web.replies import PARQUET, download
+from app.web.replies import PARQUET, Reply, download
 from app.web.routing import Body, Router
 from app.web.uploads import take_upload
 from models_store import models
 from models_store.errors import NotFound, Unavailable
-from models_store.models import OBSERVATIONS
-from services.errors import InvalidInput
+from services.arrays import row_count
+from services.errors import InvalidInput, TooLarge
 from services.face import Json
 
 MEDIA_TYPES = {"csv": "text/csv", "parquet": PARQUET}
@@ -59,19 +60,27 @@ def router_for(kind: AnyKind) -> Router:
                 reply["job"] = await start_and_follow(call.runtime, job_id, params.wait or 0)
         return reply
 
-    @router.route("GET", "", Role.READ, reply=tuple(MEDIA_TYPES.values()))
+    @router.route("GET", "", Role.READ, reply=(*MEDIA_TYPES.values(), "application/json"))
     async def get_observations(
         call: Call,
         name: ModelName,
-        format: Annotated[Literal["csv", "parquet"], Query(description="Of the file.")] = "csv",
+        format: Annotated[Literal["csv", "parquet", "json"], Query(description="Of the reply.")] = "csv",
+        last: Annotated[
+            int | None, Query(ge=1, description="Only this many rows: those uploaded last.")
+        ] = None,
     ) -> Response:
         """Download the observations.
 
-        All rows come back in the order of their uploads and at full precision. The file uploads again unchanged.
+        The rows come back in the order of their uploads and at full precision, as a file that uploads again
+        unchanged. JSON has at most as many rows as a query.
         """
-        _, logs = await call.runtime.io(records.read_inputs, call.runtime.store, kind, name)
-        data = await call.runtime.compute(lambda: write_table(logs[OBSERVATIONS], kind.columns, format))
-        return download(data, f"{name}.{format}", MEDIA_TYPES[format])
+        rows = await call.runtime.io(records.read_observations, call.runtime.store, kind, name, last)
+        if format != "json":
+            data = await call.runtime.compute(lambda: write_table(rows, kind.columns, format))
+            return download(data, f"{name}.{format}", MEDIA_TYPES[format])
+        if row_count(rows) > (most := call.runtime.limits.max_query_rows):
+            raise TooLarge(f"That is over {most:,} rows (max_query_rows). Use ?last=, or CSV or Parquet.")
+        return await call.runtime.compute(lambda: Reply({name: spelled_out(rows[name]) for name in rows}))
 
     @router.route("DELETE", "", Role.ADMIN, reply=Removed)
     async def remove_observations(

@@ -15,13 +15,13 @@ from tests.support.servers import Server, robocast
 
 
 def everything(api, models):
-    """What a user can read of these models, but for pictures."""
+    """What a user can read of these models, but for pictures and exports, which carry the time of day."""
     reads = [request for kind, name in models for request in example_queries(kind, name)]
     reads += [{"method": "get", "url": f"/v1/{kind}/{name}"} for kind, name in models]
     return {
         (each["method"], each["url"]): api.request(**each).content
         for each in reads
-        if "plot" not in each["url"]
+        if not each["url"].endswith(("plot.png", "export"))
     }
 
 
@@ -113,9 +113,7 @@ def test_a_damaged_or_newer_backup_is_refused_whole(store_url, backup):
     assert [space for space, _, _ in store.backend.snapshot()] == ["meta"]
 
 
-def test_an_interrupted_restore_is_not_served_and_can_be_repeated_but_a_whole_one_cannot(
-    store_url, backup, monkeypatch
-):
+def test_only_an_interrupted_restore_can_be_repeated_and_it_is_not_served(store_url, backup, monkeypatch):
     def cut_short(entries, tx):
         raise Unavailable
 

@@ -113,7 +113,7 @@ def test_sigterm_lets_an_upload_under_way_finish(tmp_path):
 
 
 def test_a_fit_that_takes_too_long_or_too_much_memory_fails_and_the_old_version_answers(tmp_path, door):
-    with Server(f"sqlite:///{tmp_path}/store.db", fit_workers=1, max_fit_seconds=15) as server:
+    with Server(f"sqlite:///{tmp_path}/store.db", fit_workers=1, max_fit_seconds=12) as server:
         path = created(server.api, "hypertime")
         ok(post(server.api, f"{path}/observations", door(), wait=60))
         ok(post(server.api, f"{path}/observations", door(rows=1_500_000)))

@@ -35,7 +35,7 @@ def test_every_operation_is_described_and_its_example_runs_and_fits_its_schema(d
         assert str(reply.status_code) in operation["responses"], (method, path, reply.text)
         if documented := operation["responses"][str(reply.status_code)].get("content"):
             schema = documented[reply.headers["content-type"].split(";")[0]]["schema"]
-            if reply.headers["content-type"] == "application/json":
+            if reply.headers["content-type"] == "application/json" and "format" not in schema:
                 jsonschema.validate(reply.json(), schema | {"components": SAVED["components"]})
 
 

@@ -34,7 +34,7 @@ def test_an_artifact_moves_a_model_to_another_server(demo_api, demo, api, kind):
     assert api.get(f"{copy}/observations").status_code == 200
 
 
-@pytest.mark.parametrize("form", ["csv", "parquet"])
+@pytest.mark.parametrize("form", ["csv", "parquet", "json"])
 def test_downloaded_observations_upload_again_unchanged(demo_api, demo, api, kind, form):
     original = ok(demo_api.get(demo))
     data = demo_api.get(f"{demo}/observations", params={"format": form}).content

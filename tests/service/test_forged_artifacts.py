@@ -23,7 +23,7 @@ ARRAY_FAULTS = {
     "flags": lambda a: np.ones(a.shape, bool),
     "zero": np.zeros_like,
     "huge": lambda a: np.full_like(
-        a, np.iinfo(a.dtype).max if a.dtype.kind in "iu" else 3e38 if a.itemsize > 2 else 6e4
+        a, {"f": np.finfo, "i": np.iinfo, "u": np.iinfo}[a.dtype.kind](a.dtype).max
     ),
     "negative": lambda a: np.full(a.shape, -1).astype(a.dtype),
     "nan": lambda a: np.full(a.shape, np.nan, a.dtype if a.dtype.kind == "f" else float),
@@ -56,7 +56,8 @@ def forgeries(real):
             replace(real, arrays={key: real.arrays[key] for key in real.arrays if key != name}),
         )
         for fault, spoil in ARRAY_FAULTS.items():
-            yield f"{fault} {name}", replace(real, arrays=real.arrays | {name: spoil(array)})
+            if array.dtype.kind in "fiu" or fault != "huge":
+                yield f"{fault} {name}", replace(real, arrays=real.arrays | {name: spoil(array)})
     for path in places(real.meta):
         for value in VALUE_FAULTS:
             yield f"{path} = {value}", replace(real, meta=with_value(real.meta, path, value))

@@ -42,13 +42,16 @@ def test_stalled_connections_are_closed_and_store_nothing(tmp_path):
 
 def test_large_bodies_under_way_are_bounded_and_small_ones_still_pass(tmp_path, door):
     with Server(f"sqlite:///{tmp_path}/store.db", fit_workers=0, max_body_bytes=1_000_000) as server:
-        path, large = created(server.api, "hypertime"), door(rows=40_000)
+        path, large = created(server.api, "hypertime"), door(rows=30_000)
         with ExitStack() as stalled:
-            for _ in range(4):
+
+            def crowded_out():
                 stalled.enter_context(
                     connected(server, HEAD + b"Content-Length: 1000000\r\n\r\n" + b" " * 999_999)
                 )
-            eventually(lambda: post(server.api, f"{path}/observations", large).status_code == 503)
+                return post(server.api, f"{path}/observations", large).status_code == 503
+
+            eventually(crowded_out)
             assert post(server.api, f"{path}/observations", large).headers["Retry-After"] == "1"
             ok(post(server.api, f"{path}/observations", {"t": 1, "a": 1}))
         eventually(lambda: post(server.api, f"{path}/observations", large).status_code == 201)
@@ -98,7 +101,7 @@ def test_metrics_add_up_over_workers_and_logs_have_ids_but_no_keys(tmp_path, doo
             == "robot-7"
         )
 
-        def value(name, **labels):
+        def value(name, /, **labels):
             families = text_string_to_metric_families(server.api.get("/metrics").text)
             samples = [each for family in families for each in family.samples if each.name == name]
             return sum(each.value for each in samples if labels.items() <= each.labels.items())

@@ -58,6 +58,14 @@ def test_a_download_uploads_again_unchanged(each_api, path, form):
         assert_array_equal(column, rows[name])
 
 
+def test_the_rows_uploaded_last_can_be_read_alone(each_api, path):
+    for t in ([5, 6], [1, 2, 3], [4]):
+        ok(upload(each_api, path, t))
+    for last in range(1, 8):
+        rows = ok(each_api.get(f"{path}/observations", params={"format": "json", "last": last}))
+        assert rows["t"] == [5, 6, 1, 2, 3, 4][-last:]
+
+
 def test_an_upload_gives_its_timezone_only_to_a_model_that_it_creates(each_api):
     path = new_path("hypertime")
     assert "timezone" in refusal(upload(each_api, path, ["2024-07-01T12:00:00"]), 422)

@@ -1,0 +1,39 @@
+"""Setting up a model to measure, and timing a plain call."""
+
+import time
+
+import numpy as np
+import pyarrow as pa
+
+from app.formats.json_text import encode
+from app.formats.tables import write_table
+from app.kinds import KINDS
+from app.web.replies import ARROW
+from benchmarks.serving import worlds
+from benchmarks.serving.load import wire
+from tests.support.calls import fitted
+
+
+def fitted_world(api, kind, rows, seed):
+    data = write_table(worlds.observations(kind, rows, seed), KINDS[kind].columns, "parquet")
+    return fitted(api, kind, data, **worlds.SETTINGS.get(kind, {}))
+
+
+def as_json(path, columns):
+    return wire("post", path, encode(columns))
+
+
+def as_arrow(path, columns):
+    table, sink = pa.table(columns), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return wire("post", path, sink.getvalue().to_pybytes(), Accept=ARROW)
+
+
+def timed(work, seconds=0.2, clock=time.process_time):
+    """The mean time of a call after the first, or of the first if that is long."""
+    laps, deadline = [clock()], time.perf_counter() + seconds
+    while time.perf_counter() < deadline or (len(laps) < 3 and laps[-1] - laps[0] < 3):
+        work()
+        laps.append(clock())
+    return float(np.mean(np.diff(laps)[1:] if len(laps) > 2 else np.diff(laps)))
