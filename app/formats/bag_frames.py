@@ -44,10 +44,14 @@ class Track:
     static: bool
 
     @classmethod
-    def of(cls, parent: str, t: Sequence[float] | Floats, poses: Sequence[Sequence[float]], static: bool = False) -> "Track":
+    def of(
+        cls, parent: str, t: Sequence[float] | Floats, poses: Sequence[Sequence[float]], static: bool = False
+    ) -> "Track":
         times, numbers = np.array(t, np.float64), np.array(poses, np.float64).reshape(-1, 7)
         # A localiser that has not started sends zeros or NaN.
-        usable = np.flatnonzero((np.abs(numbers) < 1e12).all(axis=1) & (np.abs(numbers[:, 3:]).max(axis=1) > 0.1))
+        usable = np.flatnonzero(
+            (np.abs(numbers) < 1e12).all(axis=1) & (np.abs(numbers[:, 3:]).max(axis=1) > 0.1)
+        )
         order = usable[np.argsort(times[usable], kind="stable")]
         return cls(parent, times[order], numbers[order], static)
 

@@ -45,7 +45,9 @@ def read_beams(data: bytes, limits: Limits, topic: str | None, frame: str | None
     flat = all(scan.is_laser for scan in placed) and np.median([abs(s.pose[2, 2]) for s in placed]) > _LEVEL
     with reading("bag"), np.errstate(all="ignore"):
         beams = [
-            _flat_beams(scan, limits) if flat else scans.point_beams(scan.origin.tolist(), _points(scan), scan.t)
+            _flat_beams(scan, limits)
+            if flat
+            else scans.point_beams(scan.origin.tolist(), _points(scan), scan.t)
             for scan in placed
         ]
     return replace(scans.scan_rows(beams, readings, limits), sources=sources)
@@ -66,7 +68,9 @@ def _placed(
     """The scans whose pose is known, the number of readings in all of them, and the topics and frame used."""
     what = "LaserScan or PointCloud2"
     with open_bag(data, limits) as bag:
-        topics = bag.named(topic, (LASER, CLOUD), what) if topic else [bag.only(bag.having((LASER, CLOUD)), what)]
+        topics = (
+            bag.named(topic, (LASER, CLOUD), what) if topic else [bag.only(bag.having((LASER, CLOUD)), what)]
+        )
         by_frame: dict[str, list[tuple[float, Any]]] = {}
         for messages in bag.read(topics):
             for t, message in zip(messages.t.tolist(), messages.values, strict=True):
@@ -85,7 +89,9 @@ def _placed(
             sensors = placing.of_sensor(times)
         used |= {source, sensors[1]} - ({"tf"} if name == placing.frame and source != sensors[1] else set())
         known = np.isfinite(poses + sensors[0]).all(axis=(1, 2))
-        placed += [_Scan(group[i][1], group[i][0], poses[i], sensors[0][i, :3, 3]) for i in np.flatnonzero(known)]
+        placed += [
+            _Scan(group[i][1], group[i][0], poses[i], sensors[0][i, :3, 3]) for i in np.flatnonzero(known)
+        ]
         if not known.any():
             raise InvalidInput(
                 f"{sensors[1][:100]} has no pose for any scan's time ({times[0]:.2f} to {times[-1]:.2f} s). "
@@ -143,7 +149,9 @@ def _cloud(cloud: Any) -> Floats:
     strides = max(cloud.row_step, cloud.width * cloud.point_step), cloud.point_step
     order = ">" if cloud.is_bigendian else "<"
     axes: list[Any] = [
-        np.ndarray((cloud.height, cloud.width), order + _FIELD_TYPES[f.datatype], cloud.data, f.offset, strides)
+        np.ndarray(
+            (cloud.height, cloud.width), order + _FIELD_TYPES[f.datatype], cloud.data, f.offset, strides
+        )
         for f in (fields[axis] for axis in "xyz")
     ]
     return np.stack(axes, axis=2, dtype=np.float64).reshape(-1, 3)

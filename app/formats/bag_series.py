@@ -17,4 +17,6 @@ def read_series(data: bytes, limits: Limits, topic: str | None) -> Rows:
         (messages,) = bag.read([chosen])
     a = np.array([getattr(message, SCALARS[chosen.layout or ""]) for message in messages.values], np.float64)
     known = np.isfinite(a)
-    return Rows({"t": messages.t[known], "a": a[known]}, int((~known).sum()), dict.fromkeys("ta", chosen.name))
+    return Rows(
+        {"t": messages.t[known], "a": a[known]}, int((~known).sum()), dict.fromkeys("ta", chosen.name)
+    )

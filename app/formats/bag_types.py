@@ -26,7 +26,9 @@ POSES = (
 
 _NUMBERS = ["bool", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))]
 # A package's own type that is one number, with or without a header, has the layout of one of these.
-_OWN = {f"robocast/msg/Stamped{number.title()}": f"std_msgs/Header header\n{number} data" for number in _NUMBERS}
+_OWN = {
+    f"robocast/msg/Stamped{number.title()}": f"std_msgs/Header header\n{number} data" for number in _NUMBERS
+}
 _OWN |= {f"robocast/msg/Bare{number.title()}": f"{number} data" for number in _NUMBERS}
 
 # The field that holds each scalar type's value.

@@ -3,8 +3,6 @@
 import io
 import re
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +12,7 @@ from numpy.typing import NDArray
 from app.formats.columns import Column, ReadOptions, Rows
 from app.formats.rows import check_rows
 from app.formats.tables import is_json, read_upload
-from app.formats.unpack import check_unpacked, gunzip
+from app.formats.unpack import check_unpacked, gunzip, reading
 from app.limits import Limits
 from services.errors import InvalidInput, TooLarge
 
@@ -51,21 +49,9 @@ def read_cloud(data: bytes, options: ReadOptions, z: Column = Z) -> Rows:
     if data.startswith(b"LASF"):
         from app.formats.las import read_las
 
-        with _reading("LAS"):
-            return _checked(read_las(data, options.limits), options.limits)
+        with reading("LAS"):
+            return checked_points(read_las(data, options.limits), options.limits)
     return _read_ply(data, options.limits) if _PLY.match(data) else _read_pcd(data, options)
-
-
-@contextmanager
-def _reading(form: str) -> Iterator[None]:
-    """The libraries meet a damaged file with whatever error their next step happens to raise."""
-    try:
-        yield
-    except (InvalidInput, TooLarge):
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise InvalidInput(f"The {form} file is damaged or cut short: {cause}") from None
 
 
 def _require_all(form: str, found: int, stated: int) -> None:
@@ -75,7 +61,7 @@ def _require_all(form: str, found: int, stated: int) -> None:
         )
 
 
-def _checked(axes: list[NDArray[Any]], limits: Limits) -> Rows:
+def checked_points(axes: list[NDArray[Any]], limits: Limits) -> Rows:
     # A signalling NaN warns as it is widened.
     with np.errstate(invalid="ignore"):
         axes = [np.array(axis, np.float64) for axis in axes]
@@ -98,7 +84,7 @@ def _read_pcd(data: bytes, options: ReadOptions) -> Rows:
     if not (end := _PCD_END.search(data, 0, _HEAD)):
         raise InvalidInput("The PCD file's header has no DATA line. It is cut short or damaged.")
     lines = [line.strip() for line in data[: end.end()].decode(errors="replace").splitlines()]
-    with _reading("PCD"):
+    with reading("PCD"):
         # Versions before 0.7 differ only in lacking lines that have defaults, and COUNT may be left out.
         fields = next((line.split()[1:] for line in lines if line.startswith("FIELDS")), [])
         given = [line for line in lines if not line.startswith("VERSION")]
@@ -112,7 +98,7 @@ def _read_pcd(data: bytes, options: ReadOptions) -> Rows:
         )
 
     body = data[end.end() :]
-    with _reading("PCD"):
+    with reading("PCD"):
         dtype = header.build_dtype()
         if header.data == "ascii":
             # The table reader is quicker, keeps every digit of a UTM coordinate, and names a bad row.
@@ -129,7 +115,7 @@ def _read_pcd(data: bytes, options: ReadOptions) -> Rows:
             if len(body) < 8 + packed:
                 raise InvalidInput(f"The PCD file is cut short by {8 + packed - len(body):,} bytes.")
         points = PointCloud.from_fileobj(io.BytesIO(header.compose_header().encode() + body)).pc_data  # type: ignore[arg-type]
-        return _checked([points[axis] for axis in "xyz"], options.limits)
+        return checked_points([points[axis] for axis in "xyz"], options.limits)
 
 
 def _read_ply(data: bytes, limits: Limits) -> Rows:
@@ -145,11 +131,11 @@ def _read_ply(data: bytes, limits: Limits) -> Rows:
         # trimesh keeps an array for each line. A mesh has about two faces to a vertex.
         check_rows(lines // 3, limits, query=False)
         _require_all("PLY", min(lines, count), count)
-    with _reading("PLY"):
+    with reading("PLY"):
         loaded = load_ply(io.BytesIO(data), fix_texture=False, skip_materials=True) if count else {}
         vertices = loaded.get("vertices", np.empty((0, 3)))
         _require_all("PLY", len(vertices), count)
-        return _checked(list(vertices.T), limits)
+        return checked_points(list(vertices.T), limits)
 
 
 def _read_table(data: bytes, options: ReadOptions, z: Column) -> Rows:

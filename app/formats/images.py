@@ -43,7 +43,9 @@ def read_depth(data: bytes, max_pixels: int = MAX_PIXELS) -> NDArray[np.float32]
 
 def read_colour(data: bytes, max_pixels: int = MAX_PIXELS) -> NDArray[np.uint8]:
     """Read a photograph as (rows, columns, 3) red, green and blue."""
-    with open_image(data, ["JPEG", "PNG", "WEBP", "BMP"], max_pixels, "colour image", COLOUR_FORMATS) as image:
+    with open_image(
+        data, ["JPEG", "PNG", "WEBP", "BMP"], max_pixels, "colour image", COLOUR_FORMATS
+    ) as image:
         if image.mode == "I;16":
             raise InvalidInput("The colour image is 16-bit greyscale. If it holds depth, send it as `depth`.")
         return np.asarray(image.convert("RGB"))

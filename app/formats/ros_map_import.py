@@ -63,9 +63,13 @@ def read_ros_map(data: bytes, limits: Limits, resolution: float) -> Rows:
     x0, y0, yaw = description.origin
     x, y = x0 + right * np.cos(yaw) - up * np.sin(yaw), y0 + right * np.sin(yaw) + up * np.cos(yaw)
     if max(np.abs(x).max(), np.abs(y).max()) > limits.max_coordinate:
-        raise InvalidInput(f"The map lies more than {limits.max_coordinate:g} m from the origin (max_coordinate).")
+        raise InvalidInput(
+            f"The map lies more than {limits.max_coordinate:g} m from the origin (max_coordinate)."
+        )
     columns = {"x": x, "y": y, "occupied": occupied[row, column].repeat(parts**2).astype(np.float64)}
-    return Rows(columns, sources={"x": yaml_file.filename, "y": yaml_file.filename, "occupied": image.filename})
+    return Rows(
+        columns, sources={"x": yaml_file.filename, "y": yaml_file.filename, "occupied": image.filename}
+    )
 
 
 def _base_name(path: str) -> str:

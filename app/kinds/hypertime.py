@@ -2,17 +2,28 @@
 
 from typing import TYPE_CHECKING
 
+from app.formats.columns import TIME, Column, ReadOptions, Rows
+from app.formats.tables import read_upload
+from app.formats.unpack import gunzip
+from app.kind import Active, Demo, Kind, Logs
+from app.schemas.bags import BagParams
+from app.schemas.hypertime import SeriesUpload
 from services.hypertime.model import Model
 from services.hypertime.settings import Settings, check
-
-from app.formats.columns import TIME, Column
-from app.kind import Active, Demo, Kind, Logs
-from app.schemas.hypertime import SeriesUpload
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 VALUE = Column("a", "number", ("value", "state", "count", "y"))
+
+
+def _read(data: bytes, options: ReadOptions, settings: Settings, params: BagParams) -> Rows:
+    data = gunzip(data, options.limits)
+    if params.for_bag(data):
+        from app.formats.bag_series import read_series
+
+        return read_series(data, options.limits, params.topic)
+    return read_upload(data, (TIME, VALUE), options)
 
 
 def _draw(figure: "Figure", active: Active[Settings, Model], logs: Logs) -> None:
@@ -37,5 +48,7 @@ KIND: Kind[Settings, Model] = Kind(
     load="services.hypertime.model:load",
     draw=_draw,
     demo=_demo,
+    upload_params=BagParams,
+    read=_read,
     check=check,
 )

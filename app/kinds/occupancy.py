@@ -10,6 +10,7 @@ from app.formats import scans
 from app.formats.carmen import is_carmen, read_carmen
 from app.formats.clouds import Z, is_cloud_file, read_cloud
 from app.formats.columns import Column, ReadOptions, Rows
+from app.formats.ros_map_import import is_ros_map, read_ros_map
 from app.formats.rows import check_rows
 from app.formats.tables import is_json, parse_times, read_json, read_upload, upload_from_json
 from app.formats.unpack import gunzip
@@ -20,6 +21,7 @@ from models_store.errors import Conflict
 from models_store.models import Layout
 from services.arrays import Columns, Floats, row_count
 from services.errors import InvalidInput
+from services.rmm.occupancy.design import DESIGNS
 from services.rmm.occupancy.model import Occupancy
 from services.rmm.occupancy.settings import Settings
 
@@ -31,12 +33,18 @@ _RANGES = (Column("ranges", "range"),)
 
 def _read(data: bytes, options: ReadOptions, settings: Settings, params: ScanParams) -> Rows:
     data = gunzip(data, options.limits)
+    if params.for_bag(data):
+        from app.formats.bag_scans import read_beams
+
+        return read_beams(data, options.limits, params.topic, params.frame, params.pose)
     if params.origin:
         return _read_cloud(data, options, numbers(params.origin, 2, 3), params.t)
     if is_cloud_file(data):
         raise InvalidInput("A point cloud needs ?origin=x,y,z: where the sensor stood, in the map's frame.")
     if params.t:
         raise InvalidInput("?t= goes with ?origin=, for a point cloud. Scans and tables carry their own t.")
+    if is_ros_map(data, options.limits):
+        return read_ros_map(data, options.limits, settings.resolution or DESIGNS[2].resolution)
     if is_carmen(data):
         return read_carmen(data, options.limits)
     if is_json(text := data.removeprefix(b"\xef\xbb\xbf")):

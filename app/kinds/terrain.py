@@ -3,13 +3,25 @@
 from typing import TYPE_CHECKING
 
 from app.formats.clouds import X, Y, Z, read_cloud
+from app.formats.columns import ReadOptions, Rows
+from app.formats.unpack import gunzip
 from app.kind import Active, Demo, Kind, Logs
+from app.schemas.bags import ScanBagParams
 from app.schemas.terrain import CloudUpload
 from services.rmm.terrain.model import Terrain
 from services.rmm.terrain.settings import Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+def _read(data: bytes, options: ReadOptions, settings: Settings, params: ScanBagParams) -> Rows:
+    data = gunzip(data, options.limits)
+    if params.for_bag(data):
+        from app.formats.bag_scans import read_points
+
+        return read_points(data, options.limits, params.topic, params.frame, params.pose)
+    return read_cloud(data, options)
 
 
 def _draw(figure: "Figure", active: Active[Settings, Terrain], logs: Logs) -> None:
@@ -34,5 +46,6 @@ KIND: Kind[Settings, Terrain] = Kind(
     load="services.rmm.terrain.model:load",
     draw=_draw,
     demo=_demo,
-    read=lambda data, options, settings, params: read_cloud(data, options),
+    upload_params=ScanBagParams,
+    read=_read,
 )

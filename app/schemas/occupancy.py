@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, field_validator, model_validator
 
-from app.schemas.models import Time, UploadParams, example
+from app.schemas.bags import ScanBagParams
+from app.schemas.models import Time, example
 from app.schemas.tiles import ExportParams, ViewParams, numbers
 
 State = Literal["free", "occupied", "unknown"]
@@ -69,7 +70,7 @@ class ScanUpload(BaseModel):
     scans: list[LaserScan | PointScan]
 
 
-class ScanParams(UploadParams):
+class ScanParams(ScanBagParams):
     origin: str | None = Field(
         None, description="For a point cloud: where the sensor stood, as `x,y,z`. With `x,y` the cloud is 2D."
     )

@@ -39,23 +39,8 @@ finite = st.floats(allow_nan=False, allow_infinity=False)
 texts = st.text(
     st.sampled_from("'=+-@# \t\r\n\",;a1\xa0") | st.characters(codec="utf-8", min_codepoint=1), min_size=1
 )
-words = st.sampled_from(
-    [
-        *"tax,;\t \n\r\"'#.-+:/e019TZ",
-        "id",
-        "ranges1",
-        "date",
-        "time",
-        "inf",
-        "nan",
-        "yes",
-        "1,234",
-        "1e300",
-        "é",
-        "\0",
-    ]
-    + ["2024-10-27", " 02:30", "2024-03-31", "03/04/24", "Mar", "pm", "0000", "9999", "1710421500", "٣"]
-)
+WORDS = "id|ranges1|date|time|inf|nan|yes|1,234|1e300|2024-10-27| 02:30|2024-03-31|03/04/24|Mar|pm|0000|1710421500"
+words = st.sampled_from([*"tax,;\t \n\r\"'#.-+:/e019TZé٣\0", *WORDS.split("|")])
 scraps = st.lists(words, max_size=6).map("".join)
 values = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**63), 2**63) | finite | scraps,
