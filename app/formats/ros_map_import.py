@@ -4,7 +4,6 @@ import zipfile
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from app.formats.columns import Rows
@@ -14,7 +13,7 @@ from app.formats.map_exports import ROS_UNKNOWN
 from app.formats.rows import check_rows
 from app.formats.unpack import ZIP, open_zip, read_member, reading
 from app.limits import Limits
-from services.arrays import Bools
+from services.arrays import Bools, Floats
 from services.errors import InvalidInput
 
 # A real one has about 150 bytes.
@@ -109,9 +108,10 @@ def _judge(data: bytes, description: _Description, limits: Limits) -> tuple[Bool
     """Which pixels are occupied, and which are free."""
     most = limits.max_unpacked_bytes // _PIXEL_BYTES
     with open_image(data, ["PPM", "PNG", "BMP"], most, "map image", "Use PGM, PNG or BMP.") as image:
-        grey: NDArray[np.float32]
+        grey: Floats
+        known: Bools
         if image.mode.startswith("I"):
-            grey, known = np.asarray(image, np.float32) / 257, np.True_
+            grey, known = np.asarray(image, np.float32) / 257, np.ones(image.size[::-1], bool)
         else:
             pixels = np.asarray(image.convert("RGBA"))
             grey = (pixels[..., 0].astype(np.float32) + pixels[..., 1] + pixels[..., 2]) / 3
