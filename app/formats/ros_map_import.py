@@ -4,7 +4,6 @@ import zipfile
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from app.formats.columns import Rows
@@ -14,7 +13,7 @@ from app.formats.map_exports import ROS_UNKNOWN
 from app.formats.rows import check_rows
 from app.formats.unpack import ZIP, open_zip, read_member, reading
 from app.limits import Limits
-from services.arrays import Bools
+from services.arrays import Bools, Floats
 from services.errors import InvalidInput
 
 # A real one has about 150 bytes.
@@ -63,9 +62,13 @@ def read_ros_map(data: bytes, limits: Limits, resolution: float) -> Rows:
     x0, y0, yaw = description.origin
     x, y = x0 + right * np.cos(yaw) - up * np.sin(yaw), y0 + right * np.sin(yaw) + up * np.cos(yaw)
     if max(np.abs(x).max(), np.abs(y).max()) > limits.max_coordinate:
-        raise InvalidInput(f"The map lies more than {limits.max_coordinate:g} m from the origin (max_coordinate).")
+        raise InvalidInput(
+            f"The map lies more than {limits.max_coordinate:g} m from the origin (max_coordinate)."
+        )
     columns = {"x": x, "y": y, "occupied": occupied[row, column].repeat(parts**2).astype(np.float64)}
-    return Rows(columns, sources={"x": yaml_file.filename, "y": yaml_file.filename, "occupied": image.filename})
+    return Rows(
+        columns, sources={"x": yaml_file.filename, "y": yaml_file.filename, "occupied": image.filename}
+    )
 
 
 def _base_name(path: str) -> str:
@@ -105,9 +108,10 @@ def _judge(data: bytes, description: _Description, limits: Limits) -> tuple[Bool
     """Which pixels are occupied, and which are free."""
     most = limits.max_unpacked_bytes // _PIXEL_BYTES
     with open_image(data, ["PPM", "PNG", "BMP"], most, "map image", "Use PGM, PNG or BMP.") as image:
-        grey: NDArray[np.float32]
+        grey: Floats
+        known: Bools
         if image.mode.startswith("I"):
-            grey, known = np.asarray(image, np.float32) / 257, np.True_
+            grey, known = np.asarray(image, np.float32) / 257, np.ones(image.size[::-1], bool)
         else:
             pixels = np.asarray(image.convert("RGBA"))
             grey = (pixels[..., 0].astype(np.float32) + pixels[..., 1] + pixels[..., 2]) / 3
