@@ -28,8 +28,17 @@ def runs(flags: Bools) -> tuple[Ints, Ints, Ints]:
 
 def peaks(log_odds: Floats, near: Bools) -> Floats:
     """The greatest urgency in each spell of likely visitors. A spell above the threshold is one alarm."""
-    score = urgency(log_odds, near)
-    return np.array([score[a:b, channel].max() for channel, a, b in zip(*runs(log_odds > 0), strict=True)])
+    return _peaks(urgency(log_odds, near), log_odds > 0)
+
+
+def highest_useful(log_odds: Floats, near: Bools, visitor: Bools) -> float:
+    """The threshold past which most visits would go unnoticed. A quiet alarm is no use if it is deaf."""
+    visits = _peaks(urgency(log_odds, near), visitor)
+    return float(np.median(visits)) if len(visits) else np.inf
+
+
+def _peaks(score: Floats, flags: Bools) -> Floats:
+    return np.array([score[start:end, channel].max() for channel, start, end in zip(*runs(flags), strict=True)])
 
 
 def calibrate(false_peaks: Floats, allowed: float) -> float:

@@ -41,7 +41,7 @@ def inputs(q: Floats, arm: Arm | None) -> tuple[Floats, Placed | None]:
 
 @dataclass(frozen=True)
 class Density:
-    """Networks laid out as (channels, members). Each member was trained without one fold of the log.
+    """Networks laid out as (channels, members). Each member was trained without some folds of the log.
 
     Attributes:
         lag: (channels,) seconds by which each channel's readings trail the joint positions.

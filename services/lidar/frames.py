@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from services.arrays import Columns, Floats, Ints
+from services.arrays import Columns, Floats, Ints, row_count
 from services.errors import InvalidInput, TooLarge
 from services.lidar.history import History
 from services.lidar.settings import MAX_JOINTS, MAX_SENSORS, LidarSettings
@@ -16,6 +17,8 @@ LEAST_MILLIMETRES = 10
 MOST_RADIANS = 4 * np.pi
 # Positions and speeds past this would overflow the networks' single precision.
 MOST_JOINT_VALUE = 1e6
+
+GIVEN_LABELS = ("background", "self", "other")
 
 # The time before the first frame: long enough that nothing is remembered across it.
 LONG_AGO = 60.0
@@ -77,8 +80,17 @@ def check_columns(columns: Columns, settings: LidarSettings) -> None:
                 f"in `{partner}`. Send as many of each, or leave `{name}` out."
             )
     _check_cells(columns, settings)
+    if "labels" in columns:
+        _check_labels(columns["labels"])
     _check_joints(q, columns.get("dq", q))
     _check_unit(ranges, settings)
+
+
+def check(observations: Columns, settings: LidarSettings) -> None:
+    """Refuse observations that no fit could use under these settings."""
+    if row_count(observations):
+        check_columns(observations, settings)
+        check_geometry(observations["q"].shape[1], observations["ranges"].shape[1], settings)
 
 
 def check_geometry(joints: int, sensors: int, settings: LidarSettings) -> None:
@@ -96,10 +108,21 @@ def check_geometry(joints: int, sensors: int, settings: LidarSettings) -> None:
 
 def _check_cells(columns: Columns, settings: LidarSettings) -> None:
     cells = columns["cells"].shape[1] if "cells" in columns else 0
+    if cells and len(columns["cells"]) != len(columns["t"]):
+        raise InvalidInput(f"There are {len(columns['t'])} frames, but {len(columns['cells'])} images in `depth`.")
     if cells != settings.cells:
         raise InvalidInput(
             f"`depth_grid` asks for {settings.cells} depth cells in each frame, but {cells} came. "
             "Send `depth` with every frame if, and only if, `depth_grid` is set."
+        )
+
+
+def _check_labels(labels: NDArray[np.str_]) -> None:
+    if (wrong := ~np.isin(labels, ("", *GIVEN_LABELS))).any():
+        row, sensor = np.argwhere(wrong)[0]
+        raise InvalidInput(
+            f"Sensor {sensor} has the label {str(labels[row, sensor])!r} in row {row + 1}. "
+            f"A label is {', '.join(GIVEN_LABELS)}, or empty."
         )
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from services.arrays import Bools, Columns, Ints
+from services.arrays import Bools, Columns, Floats, Ints, row_count
 from services.errors import InvalidInput
-from services.lidar.frames import Frames, check_columns, check_geometry, to_frames
+from services.lidar.frames import Frames, check, to_frames
 from services.lidar.history import History
 from services.lidar.settings import LidarSettings
 
@@ -32,18 +32,21 @@ class Log:
         return Log(self.frames[rows], self.period, self.own[rows], self.background[rows], self.other[rows])
 
     @property
+    def watched(self) -> Floats:
+        """The seconds that each frame stands for."""
+        return np.where(self.frames.dt > GAP * self.period, self.period, self.frames.dt)
+
+    @property
     def minutes(self) -> float:
-        dt = self.frames.dt
-        return float(np.where(dt > GAP * self.period, self.period, dt).sum() / 60)
+        return float(self.watched.sum() / 60)
 
 
 def read_log(observations: Columns, settings: LidarSettings) -> Log:
-    if (count := len(observations["t"])) < LEAST_FRAMES:
+    if (count := row_count(observations)) < LEAST_FRAMES:
         raise InvalidInput(
             f"A fit needs at least {LEAST_FRAMES} frames of normal work, but there are {count}."
         )
-    check_columns(observations, settings)
-    check_geometry(observations["q"].shape[1], observations["ranges"].shape[1], settings)
+    check(observations, settings)
     order = _time_order(observations)
     columns = {name: column[order] for name, column in observations.items()}
     period = _period(columns["t"])
@@ -73,7 +76,7 @@ def _time_order(observations: Columns) -> Ints:
     return np.lexsort([*ties, observations["t"]])
 
 
-def _period(t: np.ndarray) -> float:
+def _period(t: Floats) -> float:
     steps = np.diff(t)
     if np.count_nonzero(steps) < len(t) / 20:
         raise InvalidInput(

@@ -26,6 +26,9 @@ class Mixture:
     def channels(self, which: Ints) -> "Mixture":
         return Mixture(self.weight[..., which], self.mean[..., which], self.scale[..., which], self.range_max)
 
+    def widened(self, factor: Floats | float) -> "Mixture":
+        return Mixture(self.weight, self.mean, self.scale * factor, self.range_max)
+
     def _centred(self, y: Floats) -> Floats:
         """2 · CDF − 1 of each component: (..., n, channels) to (..., components, n, channels)."""
         z = np.asarray(y, np.float32)[..., None, :, :] - self.mean

@@ -102,18 +102,22 @@ class LidarModel:
         label = _labels(verdict, frames.y >= self.settings.range_max_metres)
         troubled = (label == COLLISION) | (label == OTHER) | verdict.silent
         lidars, unit = np.s_[:, : self.shape.sensors], self.settings.per_metre
+        numbers = {
+            "log_odds": verdict.log_odds,
+            "p_self": verdict.p_self,
+            "p_collision": verdict.p_collision,
+            "expected": unit * verdict.expected,
+            "low": unit * verdict.low,
+            "high": unit * verdict.high,
+        }
         answer = {
             "t": frames.t,
             "clear": ~(troubled.any(1) | verdict.unknown),
             "label": label[lidars],
-            "log_odds": verdict.log_odds[lidars],
-            "p_self": verdict.p_self,
-            "p_collision": verdict.p_collision[lidars],
             "moving": verdict.moving[lidars],
             "silent": verdict.silent[lidars],
-            "expected": unit * verdict.expected[lidars],
-            "low": unit * verdict.low[lidars],
-            "high": unit * verdict.high[lidars],
+            # Single precision is all that the networks have, and halves the length of a reply.
+            **{name: values[lidars].astype(np.float32) for name, values in numbers.items()},
         }
         if self.settings.depth_grid:
             answer["depth_label"] = label[:, self.shape.sensors :].reshape(-1, *self.settings.depth_grid)

@@ -1,15 +1,17 @@
 """What a fit found, and how well it validated."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from services.arrays import Bools, Floats
 from services.face import Json
-from services.lidar import clustering
 from services.lidar.alarm import runs
 from services.lidar.anomaly import Expectation
-from services.lidar.detector import Detector
+from services.lidar.clustering import Selector
+from services.lidar.clustering_fit import base_moves
+from services.lidar.density import Density
 from services.lidar.frames import Frames
 from services.lidar.log import Log
 from services.lidar.model import Shape
@@ -33,60 +35,71 @@ def log_report(log: Log, shape: Shape, settings: LidarSettings) -> Json:
 
 
 def alarm_report(
-    false_peaks: Floats, threshold: float, caught: Bools, visitor: Bools, log: Log, settings: LidarSettings
+    false_peaks: Floats,
+    threshold: float,
+    capped: bool,
+    caught: Bools,
+    visitor: Bools,
+    log: Log,
+    settings: LidarSettings,
 ) -> Json:
     """`visitor` marks the readings of made-up visits, and `caught` those that raised an alarm."""
     found = [caught[start:end, channel].any() for channel, start, end in zip(*runs(visitor), strict=True)]
-    needed = ALARMS_TO_SHOW_A_RATE / settings.false_alarms_per_minute
-    report: Json = {
+    rate = settings.false_alarms_per_minute
+    needed, notes = ALARMS_TO_SHOW_A_RATE / rate, []
+    if log.minutes < needed:
+        notes.append(
+            f"The log is too short to show {rate:g} false alarms a minute: that takes {needed:.3g} minutes, "
+            f"and {log.minutes:.3g} were validated."
+        )
+    if capped:
+        notes.append(
+            f"A threshold for {rate:g} false alarms a minute would miss most visitors, so a lower one is used. "
+            "Expect more false alarms, or fit on a longer log."
+        )
+    return {
         "alarm_threshold": round(threshold, 2),
         "false_alarms_per_minute": round(int((false_peaks > threshold).sum()) / log.minutes, 3),
         "recall": round(float(np.mean(found)), 3) if found else None,
-        "rate_shown": log.minutes >= needed,
+        "rate_shown": not notes,
+        "rate_note": " ".join(notes) or None,
     }
-    if log.minutes < needed:
-        report["rate_note"] = (
-            f"The log is too short to show {settings.false_alarms_per_minute:g} false alarms a minute: that takes "
-            f"{needed:.3g} minutes, and {log.minutes:.3g} were validated. The threshold is extrapolated."
-        )
-    return report
 
 
-def sensor_report(
-    detector: Detector,
-    normal: Expectation,
-    y: Floats,
-    usual: Bools,
-    frames: Frames,
-    visits: Bools,
-    settings: LidarSettings,
-) -> Json:
-    """`normal` is held out for the readings `y`, of which the `usual` count. `visits` go with `frames`."""
-    sensors, returns = range(detector.sensors), usual & (y < settings.range_max_metres)
+def density_report(density: Density, normal: Expectation, y: Floats, returns: Bools, settings: LidarSettings) -> Json:
+    """Per sensor. `normal` is held out for the (n, sensors) readings `y`, of which `returns` count."""
+    lidars = np.s_[..., : y.shape[1]]
 
-    def per_sensor(
-        values: Floats | Bools, statistic: Callable[..., float], digits: int
-    ) -> list[float | None]:
-        return [
-            round(float(statistic(values[returns[:, s], s])), digits) if returns[:, s].any() else None
-            for s in sensors
-        ]
+    def per_sensor(values: Floats | Bools, statistic: Callable[[Any], Any]) -> list[float | None]:
+        chosen = (column[counts] for column, counts in zip(values.T, returns.T, strict=True))
+        return [round(float(statistic(column)), 4) if len(column) else None for column in chosen]
 
+    return {
+        "lag": density.lag[lidars].round(3).tolist(),
+        "return_share": returns.mean(0).round(3).tolist(),
+        "range_error": per_sensor(settings.per_metre * np.abs(y - normal.expected[lidars]), np.median),
+        "coverage": per_sensor((normal.low[lidars] <= y) & (y <= normal.high[lidars]), np.mean),
+    }
+
+
+def selector_report(selector: Selector, log: Log) -> Json:
+    used = {
+        "base motion": base_moves(log.frames.q),
+        "geometry": selector.radius > 0,
+        "labels": (log.own | log.background).any(),
+    }
+    return {
+        "self_evidence": [name for name, present in used.items() if present],
+        "body_radius": round(selector.radius, 3) or None,
+    }
+
+
+def visits_report(frames: Frames, visits: Bools) -> Json:
     channel, start, end = runs(visits)
     return {
-        "lag": detector.density.lag[: detector.sensors].round(3).tolist(),
-        "return_share": returns[:, : detector.sensors].mean(0).round(3).tolist(),
-        "range_error": per_sensor(settings.per_metre * np.abs(y - normal.expected), np.median, 4),
-        "coverage": per_sensor((normal.low <= y) & (y <= normal.high), np.mean, 3),
-        "body_radius": round(detector.selector.radius, 3) or None,
-        "base_moves": clustering.base_moves(frames.q),
         "visits_left_out": len(channel),
         "visits": [
-            {
-                "sensor": int(channel[i]),
-                "start": float(frames.t[start[i]]),
-                "end": float(frames.t[end[i] - 1]),
-            }
+            {"sensor": int(channel[i]), "start": float(frames.t[start[i]]), "end": float(frames.t[end[i] - 1])}
             for i in np.argsort(start, kind="stable")[:LISTED_VISITS]
         ],
     }

@@ -14,7 +14,7 @@ MAX_SENSORS = 128
 MAX_CELLS = 192
 
 PER_METRE = {"m": 1.0, "mm": 1000.0}
-DEFAULT_METRES = {"range_max": 4.0, "collision_range": 0.1}
+DEFAULTS = {"range_max": {"m": 4.0, "mm": 4000.0}, "collision_range": {"m": 0.1, "mm": 100.0}}
 
 # A length past this was almost surely given in millimetres.
 Metres = Annotated[float, Field(ge=-20, le=20)]
@@ -75,9 +75,14 @@ class LidarSettings(KindSettings):
     @model_validator(mode="before")
     @classmethod
     def _defaults_follow_the_unit(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("range_unit") == "mm":
-            return {name: PER_METRE["mm"] * metres for name, metres in DEFAULT_METRES.items()} | given
-        return given
+        """The default in one unit is senseless in the other, so it also follows a change of unit."""
+        if not isinstance(given, dict) or (unit := given.get("range_unit", "m")) not in tuple(PER_METRE):
+            return given
+        return given | {
+            name: by_unit[unit]
+            for name, by_unit in DEFAULTS.items()
+            if name not in given or given[name] in tuple(by_unit.values())
+        }
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -19,9 +19,10 @@ RATE = 0.025
 WEIGHT_DECAY = 0.05
 WARM_UP = 0.05
 
-import os
-DENSITY_LAYERS = eval(os.environ.get("L","(32,)*4"))
-DENSITY_BATCH = int(os.environ.get("B",96))
+DENSITY_LAYERS = (24,) * 5
+DENSITY_BATCH = 80
+# One step per frame of the log, within these bounds.
+DENSITY_STEPS = (400, 3000)
 # Noise on the scaled inputs, so that no network leans on the exact path that the log took.
 JITTER = 0.015
 # A group lasso on the first layer, which drops the joints that a sensor does not depend on.
@@ -113,7 +114,7 @@ def train_density(
         surprise = _surprise(out, reading.flatten(0, 1), range_max) * counts.flatten(0, 1)
         return surprise.mean(2).sum() + SPARSITY * networks.weights[0].norm(dim=1).sum()
 
-    steps = int(np.clip(n, 400, 3000))
+    steps = int(np.clip(n, *DENSITY_STEPS))
     minimise(loss, [*networks.weights, *networks.biases, lag], steps, progress)
     seconds = np.clip(LAG_UNIT * lag.detach().numpy().ravel().astype(float), *LAG_RANGE)
     return Density(
@@ -145,28 +146,29 @@ def _surprise(out: Tensor, y: Tensor, range_max: float) -> Tensor:
 
 def train_classifiers(
     x: Floats,
-    target: Floats | Bools,
-    weight: Floats | Bools,
-    offset: Floats,
+    target: Floats,
     rng: np.random.Generator,
     *,
     steps: int,
     batch: int,
+    counts: Bools | bool = True,
+    offset: Floats | float = 0.0,
 ) -> Network:
     """Fit networks, side by side, whose output plus `offset` is the log odds of `target`.
 
     Args:
         x: (n, networks, features), scaled.
-        target, weight, offset: (n, networks).
+        target, counts, offset: (n, networks). Only the examples that `counts` marks are learned.
     """
     n, count, features = x.shape
     networks = Trainable(count, [features, 24, 24, 1], rng)
-    table = tensor(np.concatenate([x, np.stack([target, weight, offset], -1)], -1, dtype=np.float32))
+    beside = np.stack(np.broadcast_arrays(target, counts, offset), -1)
+    table = tensor(np.concatenate([x, beside], -1, dtype=np.float32))
 
     def loss() -> Tensor:
         rows = table[rng.integers(n, size=batch)].permute(1, 2, 0).contiguous()
-        given, wanted, counts, prior = rows.split([features, 1, 1, 1], 1)
-        return count * functional.binary_cross_entropy_with_logits(networks(given) + prior, wanted, counts)
+        given, wanted, weight, prior = rows.split([features, 1, 1, 1], 1)
+        return count * functional.binary_cross_entropy_with_logits(networks(given) + prior, wanted, weight)
 
     minimise(loss, [*networks.weights, *networks.biases], steps, lambda done: None)
     return networks.fitted(count)

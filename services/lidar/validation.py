@@ -1,7 +1,5 @@
 """Folds of the log, and what a network that never saw a frame expects there."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from services.arrays import Bools, Floats, Ints
@@ -10,9 +8,11 @@ from services.lidar.frames import Frames
 from services.lidar.kinematics import Arm
 from services.lidar.mixture import Mixture
 
-import os
-FOLDS, BLOCKS_PER_FOLD = int(os.environ.get("M",4)), 24//int(os.environ.get("M",4))
-BLIND = int(os.environ.get("H",1))
+
+# The ensemble has a member per fold, and each fold is hidden from this many. With two, held-out frames show how
+# members disagree, which is the best sign of a pose that the log did not pin down.
+FOLDS, BLIND = 8, 2
+BLOCKS_PER_FOLD = 3
 # A log too long to validate whole gives this many unbroken stretches.
 STRETCHES = 48
 WIDENINGS = np.geomspace(0.9, 2.5, 10, dtype=np.float32)
@@ -41,7 +41,7 @@ def stretches(n: int, most: int) -> Ints:
 
 
 def held_out(density: Density, arm: Arm | None, frames: Frames, fold: Ints) -> Mixture:
-    """At each frame, the distribution from the member that was trained without it."""
+    """At each frame, the distribution from the members that were trained without it."""
     blocks = np.union1d(np.flatnonzero(np.diff(fold)) + 1, np.arange(0, len(fold), 512))[1:]
     parts = [
         density.members(blind_members(fold[rows[0]]))(inputs(density.lagged(frames.q[rows], frames.dq[rows]), arm)[0])
@@ -54,6 +54,9 @@ def held_out(density: Density, arm: Arm | None, frames: Frames, fold: Ints) -> M
 
 
 def widening(mixture: Mixture, y: Floats, counts: Bools) -> Floats:
-    """Per channel, the factor on the scales that makes the held-out readings most likely."""
-    fits = [(np.log(replace(mixture, scale=mixture.scale * w).density(y)) * counts).sum(0) for w in WIDENINGS]
-    return WIDENINGS[np.argmax(fits, 0)]
+    """Per channel, the root of the factor on the scales that makes the held-out readings most likely.
+
+    Only the root, because the whole ensemble's spread covers much of what two members miss.
+    """
+    fits = [(np.log(mixture.widened(factor).density(y)) * counts).sum(0) for factor in WIDENINGS]
+    return np.sqrt(WIDENINGS[np.argmax(fits, 0)])

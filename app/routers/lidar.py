@@ -1,0 +1,99 @@
+"""Queries of the lidar kind."""
+
+import asyncio
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+from fastapi import Query
+from starlette.responses import Response
+
+from app.formats.arm_frames import FRAME, depth_cells
+from app.formats.columns import ReadOptions, Rows
+from app.formats.json_text import encode
+from app.formats.tables import read_query
+from app.kind import Active
+from app.kinds.lidar import KIND
+from app.limits import Limits
+from app.schemas.lidar import Classification, FramesQuery
+from app.schemas.models import ModelName, TableParams
+from app.web.access import Role
+from app.web.call import Call, Socket
+from app.web.errors import problem
+from app.web.queries import TABLE, answer_rows
+from app.web.routing import WEBSOCKET, Body, Router
+from services.errors import InvalidInput, TooLarge
+from services.face import Json
+from services.lidar import context
+from services.lidar.model import LABELS, LidarModel
+from services.lidar.settings import LidarSettings
+
+router = Router("/v1/lidar/{name}", KIND.name)
+
+EXTRAS = ("context", "depth")
+NAMES = np.array(LABELS)
+# Readings in one call, as a multiple of the limit on rows.
+READINGS_PER_ROW = 10
+# A few frames and their context, which take less time than a trip to a thread and back would add.
+SMALL_FRAMES = 6144
+
+Lidar = Active[LidarSettings, LidarModel]
+
+
+@router.route("POST", "/classify", Role.READ, body=Body(FramesQuery, TABLE), reply=Classification)
+async def classify(call: Call, name: ModelName, params: Annotated[TableParams, Query()]) -> Response:
+    """Label each reading of one or more consecutive frames.
+
+    Each frame is judged from itself and earlier frames only. Send the reply's `context` with the next call to
+    carry that history on. `clear` is the one field that a controller needs.
+
+    The WebSocket `/v1/lidar/{name}/stream` takes the same bodies as messages, and keeps the context itself.
+    """
+    active = await call.runtime.models.active(KIND, name)
+    answer = partial(_answer, active, call.runtime.limits, None)
+    return await answer_rows(call, FRAME, params, active.settings, answer, extras=EXTRAS)
+
+
+@router.route(WEBSOCKET, "/stream", Role.READ)
+async def stream(socket: Socket, name: ModelName) -> None:
+    """Classify frames as they come.
+
+    Each message gets one reply: what `classify` would say, or the problem with that message. The next one is
+    read only when the reply is on its way, so a client that stops reading is soon unable to send.
+    """
+    runtime, carried = socket.runtime, None
+    await runtime.models.active(KIND, name)
+    await socket.accept()
+    while (message := await socket.receive())["type"] == "websocket.receive":
+        data = message.get("bytes") or (message.get("text") or "").encode()
+        work = partial(_converse, await runtime.models.active(KIND, name), runtime.limits, carried, data)
+        light = len(data) <= SMALL_FRAMES and data.startswith(b"{") and b'"depth"' not in data
+        reply, carried = await runtime.compute(work, heavy=not light)
+        await socket.send_text(reply)
+        # Messages that are already queued would otherwise keep every other request waiting.
+        await asyncio.sleep(0)
+
+
+def _converse(active: Lidar, limits: Limits, carried: str | None, data: bytes) -> tuple[str, str | None]:
+    """The reply to one message, and the context to carry on. A refused message leaves it as it was."""
+    try:
+        reply = _answer(active, limits, carried, read_query(data, FRAME, ReadOptions(limits), EXTRAS))
+    except (InvalidInput, TooLarge) as error:
+        reply = problem(error)
+    return encode(reply).decode(), reply.get("context", carried)
+
+
+def _answer(active: Lidar, limits: Limits, carried: str | None, rows: Rows) -> Json:
+    model, columns = active.model, rows.columns
+    if columns["ranges"].size + len(columns["t"]) * model.settings.cells > (
+        most := READINGS_PER_ROW * limits.max_query_rows
+    ):
+        raise TooLarge(f"Frames times sensors is over the limit of {most:,}. Ask in parts, with `context`.")
+    if (depth := rows.extras.get("depth")) is not None:
+        columns = columns | {"cells": depth_cells(depth, model.settings, limits)}
+    owner = f"{active.id} {active.version}"
+    given = rows.extras.get("context")
+    history = context.decode(carried if given is None else given, model.history_shapes, owner)
+    answer = model.classify(columns, history)
+    named = {field: NAMES[answer[field]] for field in ("label", "depth_label") if field in answer}
+    return {"version": active.version, **answer, **named, "context": context.encode(history, model.history_shapes, owner)}
