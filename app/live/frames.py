@@ -8,7 +8,7 @@ from typing import Self
 import orjson
 
 from app.kind import Active, AnyKind
-from app.live import events, trails
+from app.live import events, presence_feed, trails
 from app.live.replies import frame_reply
 from app.web.replies import encode
 from models_store import models
@@ -120,6 +120,7 @@ def take(store: Store, arrival: Arrival, frame: Frame) -> bytes:
             # All that a frame leaves behind is written here, and so exactly once.
             events.record(tx, model, camera, outcome.events)
             trails.keep(tx, arrival.kind, model, camera, outcome.pieces)
+            presence_feed.take(tx, model, active.settings, camera, frame, outcome.judged)
 
         store.transact(commit)
         return reply

@@ -90,6 +90,7 @@ class Intake:
             places=xy[:, 0] + 1j * xy[:, 1],
             depths=np.array([person.depth or None for person in people], float),
             looks=self._looks(people, boxes),
+            has_depth=self.depth is not None or any(p.depth or p.x is not None for p in people),
         )
         return replace(frame, places=locate(frame, self.lens, self.depth, published)) if self.lens else frame
 

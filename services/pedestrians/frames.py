@@ -29,6 +29,7 @@ class Frame:
         places: (n,) on the map.
         depths: (n,) metres along the optical axis.
         looks: (n, d) embeddings of any length, with zeros for none.
+        has_depth: It came with a depth image, or with someone's depth or place.
     """
 
     t: float
@@ -39,6 +40,7 @@ class Frame:
     places: Points
     depths: Floats
     looks: Floats
+    has_depth: bool = False
 
     def detections(self) -> Detections:
         on_ground = np.isnan(self.boxes[:, 0])

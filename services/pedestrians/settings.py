@@ -94,6 +94,14 @@ class Settings(KindSettings):
     timezone: Annotated[Timezone | None, Change.AT_ONCE] = Field(
         None, description="The IANA zone of times that have no offset."
     )
+    presence: Annotated[str | None, Change.AT_ONCE] = Field(
+        None,
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$",
+        description="A presence model to feed with what the cameras see, and when and where they look.",
+    )
+    presence_range: Annotated[float, Change.AT_ONCE] = Field(
+        10.0, ge=1, le=100, description="Metres up to which a camera sees everyone, for the presence model."
+    )
 
     @field_validator("entrances")
     @classmethod

@@ -31,6 +31,8 @@ def fit(observations: Columns, settings: Settings, progress: Progress, coverage:
 
     hours = watch.over_time(np.ones((1, len(watch.t))))[0]
     report = found | {
+        "start": float(site.t[0]),
+        "end": float(site.t[-1]),
         "detections": int(seen.count.sum()),
         "ignored": int(watch.ignored + repeats_of(observations).sum() - site.repeats.sum()),
         "watched_hours": float(watch.hours.sum()),
@@ -40,6 +42,7 @@ def fit(observations: Columns, settings: Settings, progress: Progress, coverage:
     }
     return Model(
         timezone=settings.timezone,
+        newest=float(site.t[-1]),
         grid=site.grid,
         maps=np.ascontiguousarray(maps.T / site.grid.cell**2, np.float32),
         rhythms=rhythms,

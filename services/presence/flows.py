@@ -22,8 +22,7 @@ POOLING = 5.0
 ALIKE = 3.0
 # The share of a flow that strays, and the variance in m² by which it does.
 STRAY, STRAY_VARIANCE = 0.01, 1.0
-IT=40
-IT2=5
+
 
 class Flows(NamedTuple):
     """`maps` (flows, cells) each sum to 1. `rates` (flows, slots) are detections per hour."""
@@ -46,7 +45,7 @@ def find_flows(grid: Grid, patches: Patches, usual: Ints) -> Flows:
     # Where flows cross, a Gaussian belongs to several.
     weight = (member + 0.003) * (count.sum(1) / hours.sum(1))[:, None]
     rates = (member.T @ count) / (weight.T @ hours)
-    for _ in range(IT2):
+    for _ in range(5):
         spread, count, hours = patches.attribute(gaussians.density(patches.place), weight @ rates)
         gaussians, ratio = Gaussians.fitted(patches.place, spread, ridge), count / (weight @ rates)
         counts = rates * (weight.T @ ratio)
@@ -66,7 +65,7 @@ def _fit_gaussians(patches: Patches, ridge: float) -> tuple[Gaussians, Floats]:
     size = min(int(patches.count.sum() // DETECTIONS_PER_GAUSSIAN) + 1, len(patches.place), MAX_GAUSSIANS)
     start = fit_mixture(patches.place[None], spread, 0 * spread, size, 3, ridge, np.random.default_rng(0))
     gaussians, rates = Gaussians(start.mean[0], start.covariance[0]), start.weight[0, :, None] * site
-    for _ in range(IT):
+    for _ in range(40):
         spread, count, hours = patches.attribute(gaussians.density(patches.place), rates)
         gaussians = Gaussians.fitted(patches.place, spread, ridge)
         pooled = site * (count.sum(1) / (hours @ site))[:, None]

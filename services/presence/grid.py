@@ -43,6 +43,13 @@ class Grid(NamedTuple):
         row = np.minimum(np.maximum((y - self.south) / self.cell, 0), self.rows - 1)
         return row.astype(np.int64) * self.columns + column.astype(np.int64)
 
+    def between(self, x: Floats, y: Floats) -> tuple[Ints, Floats, Ints, Floats]:
+        """The column of centres to the west and the share of the way to the next; then the same for rows."""
+        u = np.minimum(np.maximum((x - self.west) / self.cell - 0.5, 0), self.columns - 1.001)
+        v = np.minimum(np.maximum((y - self.south) / self.cell - 0.5, 0), self.rows - 1.001)
+        column, row = u.astype(np.int64), v.astype(np.int64)
+        return column, (u - column).astype(np.float32), row, (v - row).astype(np.float32)
+
     def centres(self, cells: Ints) -> tuple[Floats, Floats]:
         row, column = np.divmod(cells, self.columns)
         return self.west + (column + 0.5) * self.cell, self.south + (row + 0.5) * self.cell

@@ -1,6 +1,7 @@
 """A fitted site and its queries. The intensity at a time and place is  Σ_g rate_g(t) · map_g(x, y)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from services.arrays import Arrays, Bools, Floats
 from services.errors import InvalidInput
 from services.face import Json, Timezone
-from services.hypertime.clock import clock_of
+from services.hypertime.clock import HOUR, WEEK, clock_of
 from services.hypertime.elementwise import MANY
 from services.hypertime.warp import Circle, Torus, cell_count, locate, read
 from services.presence.calendar import USUAL_HOURS, usual_hour
@@ -31,12 +32,14 @@ class Rhythms(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Model:
     """Attributes:
+    newest: The time of the last detection.
     maps: (cells, flows) per m², with the flows in the order of `rhythms`.
     known: (cells,) whether it was ever watched. The grid's border never was.
     watched: (coarse cells, usual hours) hours.
     """
 
     timezone: str | None
+    newest: float
     grid: Grid
     maps: Floats
     rhythms: tuple[Rhythms, ...]
@@ -64,21 +67,29 @@ class Model:
 
     def shares(self, x: Floats, y: Floats) -> Floats:
         """(n, flows) each flow's share per m², NaN where never watched."""
-        return self.between_cells(self.maps, x, y)
-
-    def between_cells(self, table: Floats, x: Floats, y: Floats) -> Floats:
-        """Read a (cells, k) table linearly between the centres of the cells, as (n, k)."""
         grid = self.grid
-        u = np.minimum(np.maximum((x - grid.west) / grid.cell - 0.5, 0), grid.columns - 1.001)
-        v = np.minimum(np.maximum((y - grid.south) / grid.cell - 0.5, 0), grid.rows - 1.001)
-        column, row = u.astype(np.int64), v.astype(np.int64)
-        east, north = (u - column).astype(np.float32)[:, None], (v - row).astype(np.float32)[:, None]
+        column, east, row, north = grid.between(x, y)
         cell = row * grid.columns + column
-        a, b, c, d = (table.take(cell + step, axis=0) for step in (0, 1, grid.columns, grid.columns + 1))
-        south = a + east * (b - a)
-        values = south + north * (c + east * (d - c) - south)
+        a, b, c, d = (self.maps.take(cell + step, axis=0) for step in (0, 1, grid.columns, grid.columns + 1))
+        south = a + east[:, None] * (b - a)
+        values = south + north[:, None] * (c + east[:, None] * (d - c) - south)
         values[~self.known[grid.index(x, y)]] = np.nan
         return values
+
+    @cached_property
+    def bounds(self) -> tuple[float, float, float, float]:
+        """West, south, east and north of the watched floor."""
+        (x, y), half = self.grid.centres(np.flatnonzero(self.known)), self.grid.cell / 2
+        return x.min() - half, y.min() - half, x.max() + half, y.max() + half
+
+    @cached_property
+    def busy(self) -> float:
+        """An intensity at the top of what is usual: nine detections in ten are made at a lower one."""
+        cells = np.flatnonzero(self.known)
+        rates = self.rates(self.newest + np.arange(0, WEEK, 2.5 * HOUR)).astype(np.float32)
+        values = np.sort(self.maps[cells[:: len(cells) // 5000 + 1]] @ rates.T, axis=None)
+        below = np.cumsum(values, dtype=float)
+        return float(f"{values[np.searchsorted(below, 0.9 * below[-1])]:.2g}") or 1.0
 
     def squares(self, x: Floats, y: Floats) -> np.ndarray:
         """The rows of `watched`."""
@@ -92,7 +103,8 @@ class Model:
         arrays = {"maps": self.maps, "known": self.known, "watched": self.watched}
         tables = {f"rhythms.{i}": rhythms.table for i, rhythms in enumerate(self.rhythms)}
         tori = [rhythms.torus for rhythms in self.rhythms]
-        return arrays | tables, {"timezone": self.timezone, "grid": list(self.grid), "tori": [[list(circle) for circle in torus] for torus in tori], "report": self.report}
+        meta = Meta(timezone=self.timezone, newest=self.newest, grid=self.grid, tori=tori, report=self.report)
+        return arrays | tables, meta.model_dump(mode="json")
 
 
 Bounded = Annotated[float, Field(ge=-1e12, le=1e12)]
@@ -105,6 +117,7 @@ class Meta(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     timezone: Timezone | None
+    newest: Bounded
     grid: tuple[Bounded, Bounded, Positive, Side, Side]
     tori: list[StoredTorus] = Field(min_length=1, max_length=64)
     report: Json
@@ -128,5 +141,6 @@ def load(arrays: Arrays, meta: Json) -> Model:
     flows, known = sum(len(each.table) for each in rhythms), arrays["known"]
     if flows > 64 or known.dtype != bool or known.shape != (grid.size,) or not known.any():
         raise InvalidInput("This is not a usable presence model: it has too many flows, or no watched floor.")
+    maps = table("maps", grid.size, flows)
     watched = table("watched", grid.coarser(WATCH_CELLS).size, USUAL_HOURS)
-    return Model(fields.timezone, grid, table("maps", grid.size, flows), rhythms, known, watched, fields.report)
+    return Model(fields.timezone, fields.newest, grid, maps, rhythms, known, watched, fields.report)

@@ -11,7 +11,7 @@ from services.hypertime.history import main_stretch
 from services.presence.grid import Grid
 from services.presence.runs import union
 from services.presence.settings import repeats_of
-from services.presence.spells import PER_ROW, between, joined
+from services.presence.spells import between, joined, spells_of
 
 # "The whole site" is the box around the detections and this many metres more.
 MARGIN = 10.0
@@ -96,11 +96,4 @@ def _untold(t: Floats, told: Columns) -> Columns:
     start = np.maximum(t[first] - extra, np.append(-np.inf, ends)[before[first]])
     end = np.minimum(t[last] + extra, np.append(starts, np.inf)[before[last]])
     kept = length >= (SHORTEST_UNTOLD if len(starts) else 0)
-    count = int(kept.sum())
-    return {
-        "start": start[kept],
-        "end": end[kept],
-        "corners": np.full((count, PER_ROW, 2), np.nan),
-        "first": np.ones(count, bool),
-        "adds": np.zeros(count, bool),
-    }
+    return spells_of(start[kept], end[kept])

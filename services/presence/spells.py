@@ -12,32 +12,40 @@ Stored rows have one width, so a polygon takes a row for each four corners. The 
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from services.arrays import Columns, Floats
 from services.errors import InvalidInput
 
+# The name of the log that holds them.
+COVERAGE = "coverage"
 PER_ROW = 4
-MAX_CORNERS = 1000
-
-Polygon = Sequence[Sequence[float]] | Floats
 
 
-def spell(start: float, end: float, polygon: Polygon | None = None, adds: bool = False) -> Columns:
+def spells_of(start: Floats, end: Floats, polygon: ArrayLike | None = None, adds: bool = False) -> Columns:
+    """The rows of spells that share one polygon."""
     corners = np.full((1, 2), np.nan) if polygon is None else np.asarray(polygon, float)
     rows = -(-len(corners) // PER_ROW)
+    filled = corners[np.minimum(np.arange(rows * PER_ROW), len(corners) - 1)].reshape(rows, PER_ROW, 2)
     return {
-        "start": np.full(rows, float(start)),
-        "end": np.full(rows, float(end)),
-        "corners": corners[np.minimum(np.arange(rows * PER_ROW), len(corners) - 1)].reshape(rows, PER_ROW, 2),
-        "first": np.arange(rows) == 0,
-        "adds": np.full(rows, adds),
+        "start": np.repeat(start, rows).astype(float),
+        "end": np.repeat(end, rows).astype(float),
+        "corners": np.tile(filled, (len(start), 1, 1)),
+        "first": np.arange(len(start) * rows) % rows == 0,
+        "adds": np.full(len(start) * rows, adds),
     }
 
 
-def check_spell(start: float, end: float, polygon: Polygon | None) -> None:
-    if not start < end:
-        raise InvalidInput(f"A spell must end after it starts, but `start` is {start:.15g} and `end` {end:.15g}.")
-    if polygon is not None and np.linalg.matrix_rank(np.asarray(polygon) - polygon[0], tol=1e-6) < 2:
+def check_spells(start: Floats, end: Floats, polygon: Floats | None) -> None:
+    if not len(start):
+        raise InvalidInput("`start` and `end` are empty. Give at least one spell.")
+    if (wrong := np.flatnonzero(start >= end)).size:
+        row = wrong[0]
+        raise InvalidInput(
+            f"Row {row + 1}: a spell must end after it starts, but `start` is {start[row]:.15g} and `end` is "
+            f"{end[row]:.15g}."
+        )
+    if polygon is not None and np.linalg.matrix_rank(polygon - polygon[0], tol=1e-6) < 2:
         raise InvalidInput("The corners of `polygon` lie on one line, so it has no area.")
 
 

@@ -1,0 +1,136 @@
+"""Feeding a presence model with what a pedestrians model's cameras see, and when and where they look."""
+
+import time
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pkgutil import resolve_name
+from typing import Self
+
+import numpy as np
+import orjson
+
+from app.kind import AnyKind
+from app.lifecycle import records, uploads
+from models_store import models
+from models_store.models import ModelRecord
+from models_store.store import Store, Transaction
+from services.arrays import Floats, row_count
+from services.pedestrians.frames import Frame
+from services.pedestrians.plane import pairs
+from services.pedestrians.settings import Camera, Settings
+from services.pedestrians.sight import floor_in_view
+from services.presence.glances import Gaze, Glance
+from services.presence.spells import COVERAGE
+
+# The feeds of all models' cameras.
+SPACE = "presence/feeds"
+# Seconds without a frame, on the server's clock, after which the open spell is stored, and the feed forgotten.
+SILENCE, FORGET = 2.5, 3600.0
+# A tracker confirms people sooner at a higher frame rate, so a sure detection counts without that.
+SURE = 0.5
+
+
+@dataclass
+class Feed:
+    """One camera's feed.
+
+    Attributes:
+        target: The presence model's name.
+        target_id: Its id, so that a spell of a deleted model does not bring it back.
+        heard: When the last frame that counted came, on the server's clock.
+        has_depth: The camera has placed someone by other means than their feet.
+        cannot_place: It has no calibration and sends boxes, so it cannot say where people are not.
+    """
+
+    target: str
+    target_id: str = ""
+    heard: float = 0.0
+    has_depth: bool = False
+    cannot_place: bool = False
+    gaze: Gaze = field(default_factory=Gaze)
+
+    @classmethod
+    def decode(cls, stored: bytes) -> Self:
+        fields = orjson.loads(stored)
+        return cls(**fields | {"gaze": Gaze(**fields["gaze"])})
+
+
+def take(
+    tx: Transaction, source: ModelRecord, settings: Settings, camera: str, frame: Frame, confirmed: list[int]
+) -> None:
+    """Call it in the commit of each located frame. `confirmed` are the rows of the people being tracked."""
+    if settings.presence is None:
+        return
+    key = f"{source.id} {settings.presence} {camera}"
+    stored = tx.get(SPACE, key)
+    feed = Feed.decode(stored) if stored else Feed(settings.presence)
+    if not feed.gaze.is_due(frame.t):
+        return
+    target = _target(tx, settings)
+    if target.id != feed.target_id:
+        feed.target_id, feed.gaze = target.id, Gaze()
+
+    placed = ~np.isnan(frame.places)
+    feed.heard = time.time()
+    feed.has_depth |= frame.has_depth
+    feed.cannot_place = not placed.any() if len(placed) else feed.cannot_place
+    counted = placed & (~(frame.scores < SURE) | np.isin(np.arange(len(placed)), confirmed))
+    lens = settings.cameras.get(camera)
+    corners = _view(lens, frame, settings.presence_range, feed.has_depth)
+    if (corners is None) if lens else feed.cannot_place:
+        feed.gaze.second = int(frame.t // 1)
+    else:
+        view = None if corners is None else corners.tolist()
+        _store(tx, target, feed.gaze.look(frame.t, view, pairs(frame.places[counted])))
+    tx.put(SPACE, key, orjson.dumps(asdict(feed)))
+
+
+def sweep(store: Store) -> None:
+    """Store the open spells of cameras that have fallen silent."""
+    for key, stored in store.scan(SPACE):
+        feed = Feed.decode(stored)
+        if abs(time.time() - feed.heard) >= (FORGET if feed.gaze.start == feed.gaze.end else SILENCE):
+            store.transact(partial(_close, key, stored))
+
+
+def _close(key: str, stored: bytes, tx: Transaction) -> None:
+    if tx.get(SPACE, key) != stored:
+        return
+    feed = Feed.decode(stored)
+    target, glances = models.find(tx, _kind().name, feed.target), feed.gaze.close()
+    if glances and target and target.id == feed.target_id:
+        _store(tx, target, glances)
+        tx.put(SPACE, key, orjson.dumps(asdict(feed)))
+    else:
+        tx.delete(SPACE, key)
+
+
+def _view(lens: Camera | None, frame: Frame, reach: float, has_depth: bool) -> Floats | None:
+    """A sensor with no calibration sees all round its robot or, if that never moves, the whole site."""
+    if lens:
+        return floor_in_view(lens, frame.pose, reach, has_depth)
+    if not any(frame.pose):
+        return None
+    return frame.pose[:2] + reach * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+
+
+def _target(tx: Transaction, settings: Settings) -> ModelRecord:
+    """The presence model, which is created with the pedestrians model's zone if need be."""
+    kind, name = _kind(), str(settings.presence)
+    model = models.find(tx, kind.name, name)
+    if model is None:
+        model = records.new(kind, name, uploads.settings_for(kind, None, settings.timezone))
+        models.save(tx, model)
+    return model
+
+
+def _store(tx: Transaction, target: ModelRecord, glances: list[Glance]) -> None:
+    for coverage, detections in glances:
+        uploads.append_rows(tx, _kind(), target, coverage, COVERAGE)
+        if row_count(detections):
+            uploads.append_rows(tx, _kind(), target, detections)
+
+
+def _kind() -> AnyKind:
+    """By name, because the kinds import this module."""
+    return resolve_name("app.kinds.presence:KIND")
