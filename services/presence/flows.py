@@ -13,7 +13,8 @@ from services.presence.gaussians import Gaussians
 from services.presence.grid import Grid
 from services.presence.patches import TINY, Patches
 
-MAX_GAUSSIANS, MAX_FLOWS = 32, 12
+# A room gets the fewer of these. A site gets up to the larger, at one Gaussian for so many m² walked on.
+GAUSSIANS, FLOWS, AREA_PER_GAUSSIAN = (32, 96), (12, 24), 25.0
 DETECTIONS_PER_GAUSSIAN = 15
 # A Gaussian's timetable starts from that of the whole site, which counts for this many detections a slot.
 POOLING = 5.0
@@ -40,7 +41,7 @@ def find_flows(grid: Grid, patches: Patches, usual: Ints) -> Flows:
     ridge = patches.side**2 / 10
     gaussians, rates = _fit_gaussians(patches.pooled(usual), ridge)
     _, count, hours = patches.attribute(gaussians.density(patches.place), rates[:, usual])
-    member = _join_alike(count, hours)
+    member = _join_alike(count, hours, usual)
 
     # Where flows cross, a Gaussian belongs to several.
     weight = (member + 0.003) * (count.sum(1) / hours.sum(1))[:, None]
@@ -62,7 +63,8 @@ def _fit_gaussians(patches: Patches, ridge: float) -> tuple[Gaussians, Floats]:
     """EM with a rate for each Gaussian and slot, (k, slots)."""
     site = patches.count.sum(0) / (patches.hours.sum(0) + TINY) + TINY
     spread = patches.attribute(np.ones((len(patches.place), 1)), site[None])[0].T
-    size = min(int(patches.count.sum() // DETECTIONS_PER_GAUSSIAN) + 1, len(patches.place), MAX_GAUSSIANS)
+    most = np.clip(len(patches.place) * patches.side**2 // AREA_PER_GAUSSIAN, *GAUSSIANS)
+    size = int(min(patches.count.sum() // DETECTIONS_PER_GAUSSIAN + 1, len(patches.place), most))
     start = fit_mixture(patches.place[None], spread, 0 * spread, size, 3, ridge, np.random.default_rng(0))
     gaussians, rates = Gaussians(start.mean[0], start.covariance[0]), start.weight[0, :, None] * site
     for _ in range(40):
@@ -74,24 +76,22 @@ def _fit_gaussians(patches: Patches, ridge: float) -> tuple[Gaussians, Floats]:
     return gaussians, rates
 
 
-def _join_alike(count: Floats, hours: Floats) -> Floats:
+def _join_alike(count: Floats, hours: Floats, usual: Ints) -> Floats:
     """Join the two most alike of (k, slots) timetables until all differ. Returns (k, flows) ones and zeros."""
 
-    def likelihood(n: Floats, expected: Floats) -> Floats:
-        return (n * np.log(n / expected)).sum(-1)
+    # Few detections show a difference only when they are summed over several hours. The pull of EM adds
+    # up there too, so it takes twice the misfit.
+    coarse = np.eye(usual.max() // 3 + 1)[usual // 3]
 
     def difference(i: int) -> Floats:
-        """Of timetable i from each: the deviance of sharing one, per slot that has something to compare."""
-        apart = likelihood(count, expected)
-        deviance = 2 * (apart[i] + apart - likelihood(count[i] + count, expected[i] + expected))
-        slots = -np.expm1(-np.minimum(count[i], count) - 0.3 * (count[i] + count)).sum(1)
-        return np.where(live & (np.arange(len(count)) != i), deviance / (slots + 1), np.inf)
+        worst = np.maximum(_misfit(count, expected, i), _misfit(count @ coarse, expected @ coarse, i) / 2)
+        return np.where(live & (np.arange(len(count)) != i), worst, np.inf)
 
     site = count.sum(0) / hours.mean(0)
     count, expected = count.copy(), hours * (count.sum(1) / (hours @ site))[:, None]
     member, live = np.eye(len(count)), np.ones(len(count), bool)
     differences = np.array([difference(i) for i in range(len(count))])
-    while differences.min() < ALIKE or live.sum() > MAX_FLOWS:
+    while differences.min() < ALIKE or live.sum() > np.clip(len(count) // 4, *FLOWS):
         i, j = divmod(int(differences.argmin()), len(count))
         for table in (count, expected, member):
             table[i] += table[j]
@@ -99,3 +99,14 @@ def _join_alike(count: Floats, hours: Floats) -> Floats:
         differences[j] = differences[:, j] = np.inf
         differences[i] = differences[:, i] = difference(i)
     return member[live].T
+
+
+def _misfit(count: Floats, expected: Floats, i: int) -> Floats:
+    """(k,) the deviance of sharing one timetable with row i, per slot that has something to compare."""
+
+    def likelihood(n: Floats, mean: Floats) -> Floats:
+        return (n * np.log(n / mean)).sum(1)
+
+    apart = likelihood(count, expected)
+    deviance = 2 * (apart[i] + apart - likelihood(count[i] + count, expected[i] + expected))
+    return deviance / (1 - np.expm1(-np.minimum(count[i], count) - 0.3 * (count[i] + count)).sum(1))

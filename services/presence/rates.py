@@ -9,16 +9,16 @@ from services.arrays import Floats
 from services.hypertime.clock import DAY, WEEK, Clock
 from services.hypertime.elementwise import MANY
 from services.hypertime.history import History
-from services.hypertime.level import fit_level
+from services.hypertime.level import STEADY, fit_level
 from services.hypertime.periods import find_structure
-from services.hypertime.rhythm import fit_rhythm, lay_out
+from services.hypertime.rhythm import Rhythm, fit_rhythm
 from services.hypertime.warp import Circle, Torus, locate
 from services.presence.watch import BIN
 
-LEVEL=1
-FREE=1
 # No hour is taken to be quieter than this share of the flow's mean.
 QUIETEST = 0.002
+# Over a shorter history, drift cannot be told from the week.
+SHORTEST_DRIFT = 10 * DAY
 
 
 class Rate(NamedTuple):
@@ -40,23 +40,27 @@ def fit_rate(t: Floats, count: Floats, hours: Floats, clock: Clock) -> Rate:
     share = hours[used] / hours[used].mean()
     history = replace(history, rows=share, weight=history.weight * share)
 
-    periods, torus = _circles(history)
-    rhythm = fit_rhythm(history, history.a, torus)
-    floor = 0.5 / hours.sum() + QUIETEST * history.mean(history.a)
-    table = np.maximum(rhythm.table, floor)
-    usual = table[locate(MANY, torus, history.t, history.local)[0]]
-    # Smoothing and the floor both shift the total.
-    scale = max(history.mean(history.a), floor) / history.mean(usual)
-    if LEVEL: scale *= fit_level(history, history.a, scale * usual, "count").factor(history.t[-1:] + WEEK / 2)[0]
-    held_out = np.zeros(len(t))
-    held_out[used] = np.maximum(rhythm.held_out, floor)
-    return Rate(periods, torus, scale * table, held_out)
-
-
-def _circles(history: History) -> tuple[list[float], Torus]:
-    """People keep to the day and the week, so those need no proof. Any other cycle does."""
-    found = find_structure(history, "count", []).periods if FREE else []
-    if any(period not in (DAY, WEEK) for period in found):
-        return found, lay_out(history, found)
+    # People keep to the day and the week, so those need no proof.
     periods = [DAY, WEEK] if history.span > 2 * DAY else [DAY]
-    return periods, (Circle(periods[-1], round(periods[-1] / BIN), BIN / 2, True),)
+    torus = (Circle(periods[-1], round(periods[-1] / BIN), BIN / 2, True),)
+    rhythm = fit_rhythm(history, history.a, torus)
+    level = fit_level(history, history.a, rhythm.held_out, "count") if history.span > SHORTEST_DRIFT else STEADY
+    drift = level.factor(history.t)
+    if level is not STEADY:
+        history = replace(history, a=history.a / drift, weight=history.weight * drift)
+        rhythm = fit_rhythm(history, history.a, torus)
+
+    # Any other cycle must do clearly better.
+    found = find_structure(history, "count", [])
+    if set(found.periods) - {DAY, WEEK} and found.rhythm.error < 0.9 * rhythm.error:
+        periods, rhythm = found.periods, found.rhythm
+
+    mean = history.mean(history.a)
+    floor = 0.5 / hours.sum() + QUIETEST * mean
+    table = np.maximum(rhythm.table, floor)
+    # Smoothing and the floor both shift the total. The level is that of the coming week.
+    table *= max(mean, floor) / history.mean(table[locate(MANY, rhythm.torus, history.t, history.local)[0]])
+    table *= level.factor(history.t[-1:] + WEEK / 2)
+    held_out = np.zeros(len(t))
+    held_out[used] = np.maximum(rhythm.held_out, floor) * drift
+    return Rate(periods, rhythm.torus, table, held_out)

@@ -27,7 +27,7 @@ SHORTEST_SPELL = 60.0
 
 
 class Site(NamedTuple):
-    """Detections in time order, and spells that all have corners."""
+    """Detections in time order, and spells that all have corners. `inferred` hours of them were not told."""
 
     grid: Grid
     t: Floats
@@ -35,6 +35,7 @@ class Site(NamedTuple):
     y: Floats
     repeats: Floats
     spells: Columns
+    inferred: float
 
 
 def survey(observations: Columns, coverage: Columns) -> Site:
@@ -52,7 +53,8 @@ def survey(observations: Columns, coverage: Columns) -> Site:
     # Silence long before the first detection or after the last is more likely a spell's mistyped date.
     slack = min(max(t[-1] - t[0], 7 * DAY), 60 * DAY)
     told = between(coverage, t[0] - slack, t[-1] + slack) if coverage else {}
-    spells = joined([_untold(t, told), *([told] if told else [])])
+    untold = _untold(t, told)
+    spells = joined([untold, told] if told else [untold])
     low, high = places.min(1) - MARGIN, places.max(1) + MARGIN
     corners = spells["corners"]
     whole = np.isnan(corners[:, 0, 0])
@@ -65,7 +67,8 @@ def survey(observations: Columns, coverage: Columns) -> Site:
     if not whole.any():
         low, high = places.min(1) - 1, places.max(1) + 1
     grid = Grid.around(np.clip(reach[0], low - VAST, low), np.clip(reach[1], high, high + VAST))
-    return Site(grid, t, places[0], places[1], repeats_of(observations)[order], spells)
+    inferred = float(np.sum(untold["end"] - untold["start"]) / HOUR)
+    return Site(grid, t, places[0], places[1], repeats_of(observations)[order], spells, inferred)
 
 
 def _box(points: Floats) -> tuple[Floats, Floats]:
