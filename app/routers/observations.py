@@ -1,0 +1,111 @@
+"""A kind's observations: uploading, reading back and removing."""
+
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from fastapi import Query
+from starlette.responses import Response
+
+from app.formats.json_text import spelled_out
+from app.formats.tables import parse_times, write_table
+from app.ingest import ingest
+from app.kind import AnyKind
+from app.lifecycle import records, uploads
+from app.overload import Busy
+from app.routers.jobs import check_wait, start_and_follow
+from app.schemas.models import (
+    ChangedName,
+    IdempotencyKey,
+    ModelName,
+    Removed,
+    TableParams,
+    Uploaded,
+)
+from app.web.access import Role
+from app.web.call import Call
+from app.web.replies import PARQUET, Reply, download
+from app.web.routing import Body, Router
+from app.web.uploads import take_upload
+from models_store import models
+from models_store.errors import NotFound, Unavailable
+from services.arrays import row_count
+from services.errors import InvalidInput, TooLarge
+from services.face import Json
+
+MEDIA_TYPES = {"csv": "text/csv", "parquet": PARQUET}
+
+
+def router_for(kind: AnyKind) -> Router:
+    router = Router(f"/v1/{kind.name}/{{name}}/observations", kind.name)
+    body = Body(kind.upload_schema, file="A file of observations. Its format is recognised by its content.")
+    Params = Annotated[kind.upload_params, Query()]  # type: ignore[name-defined]
+
+    @router.route("POST", "", Role.WRITE, body=body, reply=Uploaded, status=201)
+    async def upload(call: Call, name: ChangedName, params: Params, key: IdempotencyKey = None) -> Json:
+        """Upload observations.
+
+        Send JSON, or a file: choose `multipart/form-data` as the body's type to pick one. All rows are stored
+        or none, and the reply comes once they are on disk. A row with an empty value is skipped and counted.
+        The first upload creates the model.
+        """
+        if params.replace:
+            call.require(Role.ADMIN)
+        check_wait(call.runtime, params.wait or 0)
+        given = params.model_dump(mode="json", exclude_unset=True, by_alias=True)
+        reply = await take_upload(call, ingest, kind.name, name, given, key)
+        if job_id := reply.get("job"):
+            # The rows are stored, so nothing that happens to their fit may look like a failed upload.
+            reply["job"] = None
+            with suppress(Unavailable, NotFound, Busy):
+                reply["job"] = await start_and_follow(call.runtime, job_id, params.wait or 0)
+        return reply
+
+    @router.route("GET", "", Role.READ, reply=(*MEDIA_TYPES.values(), "application/json"))
+    async def get_observations(
+        call: Call,
+        name: ModelName,
+        format: Annotated[Literal["csv", "parquet", "json"], Query(description="Of the reply.")] = "csv",
+        last: Annotated[
+            int | None, Query(ge=1, description="Only this many rows: those uploaded last.")
+        ] = None,
+    ) -> Response:
+        """Download the observations.
+
+        The rows come back in the order of their uploads and at full precision, as a file that uploads again
+        unchanged. JSON has at most as many rows as a query.
+        """
+        rows = await call.runtime.io(records.read_observations, call.runtime.store, kind, name, last)
+        if format != "json":
+            data = await call.runtime.compute(lambda: write_table(rows, kind.columns, format))
+            return download(data, f"{name}.{format}", MEDIA_TYPES[format])
+        if row_count(rows) > (most := call.runtime.limits.max_query_rows):
+            raise TooLarge(f"That is over {most:,} rows (max_query_rows). Use ?last=, or CSV or Parquet.")
+        return await call.runtime.compute(lambda: Reply({name: spelled_out(rows[name]) for name in rows}))
+
+    @router.route("DELETE", "", Role.ADMIN, reply=Removed)
+    async def remove_observations(
+        call: Call,
+        name: ChangedName,
+        batch: Annotated[str | None, Query(description="The upload to take back.")] = None,
+        before: Annotated[
+            str | None, Query(description="Drop the rows before this time.", examples=["0"])
+        ] = None,
+    ) -> Json:
+        """Take back an upload, or drop old rows.
+
+        Give exactly one of `batch` and `before`. Versions that were fitted on the rows stay as they are.
+        """
+        runtime = call.runtime
+        if batch is not None and before is None:
+            return await runtime.io(uploads.take_back, runtime.store, kind, name, batch)
+        if batch is not None or before is None:
+            raise InvalidInput(
+                "Give exactly one of ?batch= (take back an upload) and ?before= (drop older rows)."
+            )
+        model = await runtime.io(models.get, runtime.store, kind.name, name)
+        options = TableParams().options(runtime.limits, uploads.settings_for(kind, model))
+        return await runtime.io(
+            uploads.drop_before, runtime.store, kind, name, parse_times([before], "before", options)[0]
+        )
+
+    return router
