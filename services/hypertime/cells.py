@@ -60,7 +60,7 @@ def sum_by_fold(history: History, y: Floats, fold: Ints, cell: Ints, cells: int)
     """(folds, cells) sums of the bins' values y."""
     folds, index = fold.max() + 1, fold * cells + cell
     weight, total = (np.bincount(index, x, folds * cells) for x in (history.weight, history.weight * y))
-    return Sums(weight.reshape(folds, cells), total.reshape(folds, cells))
+    return Sums(*np.array([weight, total], float).reshape(2, folds, cells))
 
 
 def leave_out_each(held: Sums) -> Sums:

@@ -1,6 +1,7 @@
 """p(a|t) for each row of a query: a probability, a mixture of Gaussians, or a mixture of count laws.
 
-`moments` and `mode` work on one float or on arrays of rows. The other methods need arrays.
+`moments` and `mode` work on one float or on arrays of rows. The other methods need arrays, with a value or a
+level for each row.
 """
 
 import math
@@ -13,8 +14,8 @@ import numpy as np
 from services.arrays import Floats, Ints
 from services.hypertime.elementwise import MANY, Ops, Real
 
-# The mass that the grid of a whole distribution may leave out at each end.
-GRID_TAIL = 1e-7
+# The quantiles between which the grid of a whole distribution lies.
+GRID_ENDS = (1e-7, 1 - 1e-7)
 GRID_POINTS = 256
 MAX_GRID_POINTS = 4096
 # Every other step of a quantile search at least halves its bracket, so this exhausts a float64.
@@ -46,8 +47,11 @@ class Binary:
         at_least = np.where(a <= 0, 1, (a <= 1) * self.p)
         return _two_sided(at_most, at_least)
 
-    def quantile(self, level: float) -> Floats:
+    def quantile(self, level: Floats) -> Floats:
         return (level > 1 - self.p) * 1.0
+
+    def take(self, rows: Ints) -> Self:
+        return type(self)(MANY, self.p[rows])
 
     def grid(self) -> tuple[Floats, Floats]:
         a = np.array([0.0, 1.0])
@@ -80,12 +84,12 @@ class Gaussians:
             best = best + pulled / total
         return best
 
-    def likelihood(self, a: Floats) -> Floats:
+    def likelihood(self, a: Floats) -> Real:
         return sum(
             w * np.exp(-0.5 * (a - m) ** 2 / v) / np.sqrt(2 * np.pi * v) for w, m, v in self.components
         )
 
-    def cdf(self, a: Floats, side: int = 1) -> Floats:
+    def cdf(self, a: Floats, side: int = 1) -> Real:
         """P(A ≤ a), or P(A ≥ a) on `side` −1."""
         from scipy.special import ndtr
 
@@ -94,21 +98,22 @@ class Gaussians:
     def tail(self, a: Floats) -> Floats:
         return _two_sided(self.cdf(a), self.cdf(a, -1))
 
-    def quantile(self, level: float) -> Floats:
+    def quantile(self, level: Floats) -> Floats:
         """Newton's method, kept between the lowest and highest of the components' own quantiles."""
         from scipy.special import ndtri
 
-        own = np.array([m + ndtri(level) * np.sqrt(v) for _, m, v in self.components])
+        z = ndtri(level)
+        own = np.array([m + z * np.sqrt(v) for _, m, v in self.components])
         low, high = own.min(0), own.max(0)
-        a = sum(w * q for (w, _, _), q in zip(self.components, own, strict=True))
+        a = (own * [w for w, _, _ in self.components]).sum(0)
         rows = np.flatnonzero(high > low)
         for step in range(MAX_STEPS):
             if not rows.size:
                 break
             law, x = self.take(rows), a[rows]
-            excess = law.cdf(x) - level
+            excess = law.cdf(x) - level[rows]
             low[rows], high[rows] = np.where(excess < 0, x, low[rows]), np.where(excess < 0, high[rows], x)
-            unsettled = np.abs(excess) > 1e-6 * min(level, 1 - level)
+            unsettled = np.abs(excess) > 1e-6 * (level * (1 - level))[rows]
             newton = x - excess / (law.likelihood(x) + 1e-200)
             a[rows] = np.where(unsettled, _safeguarded(newton, low[rows], high[rows], step), x)
             rows = rows[a[rows] != x]
@@ -119,7 +124,7 @@ class Gaussians:
 
     def grid(self) -> tuple[Floats, Floats]:
         """Even steps, fine enough for the narrowest component, and the mass around each. For one row."""
-        low, high = self.quantile(GRID_TAIL)[0], self.quantile(1 - GRID_TAIL)[0]
+        low, high = quantiles(self, 1, GRID_ENDS)[:, 0]
         narrowest = min(math.sqrt(v[0]) for _, _, v in self.components)
         points = int(np.clip(4 * (high - low) / narrowest, GRID_POINTS, MAX_GRID_POINTS))
         edges = np.linspace(low, high, points + 1)
@@ -183,22 +188,18 @@ class Counts:
         return _moments([(law.weight, law.mean, law.variance()) for law in self.laws])
 
     def mode(self) -> Real:
-        """The likeliest of the laws' own modes and the two counts beside the peak of their Gaussian likeness."""
-        xp = self.xp
-        candidates = [xp.floor(xp.maximum(law.mean - law.dispersion + 1, 0)) for law in self.laws]
-        if len(self.laws) > 1:
-            peaks = [Component(w, xp.maximum(m - (d - 1) / 2, 0), m * d + 0.1) for w, m, d, _, _ in self.laws]
-            peak = xp.floor(xp.maximum(Gaussians(xp, peaks).mode(), 0))
-            candidates += [peak, peak + 1]
-        elif xp.any(self.laws[0].skip > 0):
-            candidates += [xp.maximum(candidates[0] - 1, 0), candidates[0] + 1]
-        else:
-            return candidates[0] * 1.0
-        best, highest = 0, -1.0
-        for k in candidates:
-            mass = self._mass(k)
-            best, highest = xp.where(mass > highest, k, best), xp.maximum(mass, highest)
-        return best * 1.0
+        """The likeliest of 0 and the two counts beside the peak of Gaussians that match each law at its mode."""
+        xp, peaks = self.xp, []
+        for weight, mean, dispersion, _, _ in self.laws:
+            peak = xp.maximum(mean - dispersion + 0.5, 0)
+            peaks.append(Component(weight, peak, (peak + 0.5) * dispersion + 0.08))
+        below = xp.floor(xp.maximum(Gaussians(xp, peaks).mode(), 0))
+        lower, upper = self._mass(below), self._mass(below + 1)
+        best = xp.where(upper > lower, below + 1.0, below * 1.0)
+        # Only a law whose own mode is 0 can raise a spike there.
+        if xp.any(sum([peak == 0 for _, peak, _ in peaks])):
+            best = xp.where(self._mass(below * 0) > xp.maximum(lower, upper), 0.0, best)
+        return best
 
     def _mass(self, k: Real) -> Real:
         return sum([law.weight * law.mass(self.xp, k) for law in self.laws])
@@ -215,12 +216,12 @@ class Counts:
         at_most = self.cdf(a)
         return _two_sided(at_most, np.maximum(1 - at_most, 0) + self.likelihood(a))
 
-    def quantile(self, level: float) -> Floats:
+    def quantile(self, level: Floats) -> Floats:
         """The least count whose cdf reaches the level, by Newton's method on the integers."""
         mean, std = self.moments()
         # Cantelli's inequality brackets the quantiles of any distribution.
-        low = np.floor(np.maximum(mean - std * math.sqrt((1 - level) / level), 0))
-        high = np.ceil(mean + std * math.sqrt(level / (1 - level)))
+        low = np.floor(np.maximum(mean - std * np.sqrt((1 - level) / level), 0))
+        high = np.ceil(mean + std * np.sqrt(level / (1 - level)))
         # A count's square root is nearly Gaussian, which gives a first guess that is seldom far off.
         roots = [
             Component(w, np.sqrt(np.maximum(m + 0.375 - d / 4, m / 4)), m * d / (4 * m + 1.5))
@@ -230,7 +231,7 @@ class Counts:
         rows = np.arange(len(k))
         for step in range(MAX_STEPS):
             law, x = self.take(rows), k[rows]
-            excess, mass = law.cdf(x) - level, law._mass(x)
+            excess, mass = law.cdf(x) - level[rows], law._mass(x)
             low[rows] = np.where(excess < 0, x + 1, np.where(excess < mass, x, low[rows]))
             high[rows] = np.where(excess < 0, high[rows], x - (excess >= mass))
             newton = np.ceil(x - excess / (mass + 1e-200))
@@ -245,14 +246,20 @@ class Counts:
 
     def grid(self) -> tuple[Floats, Floats]:
         """Every likely count or, where those are too many, the middles of equal runs of them. For one row."""
-        low, high = self.quantile(GRID_TAIL)[0], self.quantile(1 - GRID_TAIL)[0]
+        low, high = quantiles(self, 1, GRID_ENDS)[:, 0]
         half = (high - low) // (2 * MAX_GRID_POINTS) + (high - low >= MAX_GRID_POINTS)
         a = np.arange(low + half, high + half + 1, 2 * half + 1)
-        p = np.maximum(self.cdf(a + half) - self.cdf(a - half - 1), 0)
+        p = np.maximum(np.diff(self.cdf(np.append(low - 1, a + half))), 0) if half else self._mass(a)
         return a, p / p.sum()
 
 
 Distribution = Binary | Gaussians | Counts
+
+
+def quantiles(law: Distribution, rows: int, levels: Sequence[float] | Floats) -> Floats:
+    """(levels, rows), found in one search."""
+    level = np.repeat(np.clip(levels, 1e-12, 1 - 1e-12), rows)
+    return law.take(np.tile(np.arange(rows), len(levels))).quantile(level).reshape(len(levels), rows)
 
 
 def _moments(components: Sequence[tuple[Real, Real, Real]]) -> tuple[Real, Real]:

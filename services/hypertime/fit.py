@@ -12,13 +12,13 @@ from services.hypertime.clock import Clock, clock_of
 from services.hypertime.elementwise import MANY
 from services.hypertime.history import History, in_order, main_stretch, sample, tame
 from services.hypertime.level import STEADY, Level, fit_level
+from services.hypertime.lines import Lines
 from services.hypertime.model import Model
 from services.hypertime.nowcast import NO_LAGS, fit_lags
 from services.hypertime.periods import find_structure
 from services.hypertime.rhythm import Rhythm, fit_changing_rhythm
 from services.hypertime.settings import Settings, Values, check, kind_of_values
 from services.hypertime.shape import Misses, Table, fit_shape, least_of, tabulate_binary
-from services.hypertime.spectrum import Lines
 from services.hypertime.spread import fit_spread
 from services.hypertime.warp import locate, read
 
@@ -47,7 +47,7 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
     history = History.of(t, a, clock, min(settings.periods, default=np.inf))
     progress(0.1)
 
-    periods, rhythm, lines = find_structure(history, values, settings.periods)
+    periods, rhythm, lines = find_structure(history.patient(), values, settings.periods)
     progress(0.4)
     level, rhythm = _follow_drift(history, history.a - lines.at(history.t), rhythm, values)
     progress(0.7)
@@ -133,7 +133,7 @@ def _describe_misses(history: History, a: Floats, mean: _Mean, values: Values, l
     )
     misses = Misses(
         a=mean.steady(mean.t[rows], a[rows]),
-        weight=np.sqrt(history.weight / history.rows)[bins],
+        weight=(history.patient().weight / history.rows)[bins],
         mean=rhythm.held_out[bins],
         spread=held_out_spread[bins],
         independent=float(np.clip(independent, 1, len(a))),

@@ -1,6 +1,6 @@
 """The rows that a fit works on: sorted, rid of wild values and stray times, and binned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -49,6 +49,10 @@ class History:
         # Habits change, so a bin's weight halves in a fortnight, or in a fifth of a long history.
         age = cls(t, local, a, rows, rows, block).age()
         return cls(t, local, a, rows, rows * 0.5 ** (age / max(age[0] / 5, 14 * DAY)), block)
+
+    def patient(self) -> Self:
+        """The same history, forgotten half as fast."""
+        return replace(self, weight=np.sqrt(self.rows * self.weight))
 
     def age(self) -> Floats:
         """Seconds before the newest bin. Long gaps are cut short, or one late visit would outweigh the rest."""

@@ -20,7 +20,15 @@ from services.errors import InvalidInput
 from services.face import Json
 from services.hypertime.artifact import Meta, checked
 from services.hypertime.clock import Clock, clock_of
-from services.hypertime.distributions import Binary, Component, CountLaw, Counts, Distribution, Gaussians
+from services.hypertime.distributions import (
+    Binary,
+    Component,
+    CountLaw,
+    Counts,
+    Distribution,
+    Gaussians,
+    quantiles,
+)
 from services.hypertime.elementwise import MANY, ONE, Ops, Real
 from services.hypertime.settings import MAX_COUNT, MAX_VALUE, Values
 from services.hypertime.warp import Torus, locate, read
@@ -128,12 +136,12 @@ class Model:
         if a is not None:
             a = np.clip(_per_row("a", a, t), -MAX_VALUE, MAX_VALUE)
             reply |= {"likelihood": np.empty(len(t)), "tail": np.empty(len(t))}
-        for block in _blocks(len(t)):
+        for block in _blocks(len(t), 1 if levels is None else len(levels)):
             law = self._law(MANY, t[block].astype(float), *[column[block] for column in given])
             reply["mean"][block], reply["std"][block] = law.moments()
             reply["mode"][block] = law.mode()
-            for i, level in enumerate(() if levels is None else levels):
-                reply["quantiles"][i, block] = law.quantile(min(max(level, 1e-12), 1 - 1e-12))
+            if levels is not None:
+                reply["quantiles"][:, block] = quantiles(law, len(t[block]), levels)
             if a is not None:
                 reply["likelihood"][block], reply["tail"][block] = (
                     law.likelihood(a[block]),
@@ -265,5 +273,6 @@ def _per_row(name: str, column: Floats, t: Floats) -> Floats:
     return column if len(column) == len(t) else np.broadcast_to(column, t.shape)
 
 
-def _blocks(rows: int) -> list[slice]:
-    return [slice(start, start + BLOCK_ROWS) for start in range(0, rows, BLOCK_ROWS)]
+def _blocks(rows: int, answers_per_row: int = 1) -> list[slice]:
+    size = BLOCK_ROWS // (1 + answers_per_row // 4) + 1
+    return [slice(start, start + size) for start in range(0, rows, size)]

@@ -1,19 +1,15 @@
-"""Periods that stand out in a residual, and the sinusoids that go with them."""
+"""Periods that stand out in a residual."""
 
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
 from services.arrays import Floats
-from services.hypertime.clock import DAY, WEEK
 from services.hypertime.history import History
-from services.hypertime.warp import hypertime
 
 MAX_SAMPLES = 2**17
 PADDING = 4
-MAX_LINES = 32
 # A peak must clear the highest expected of noise by this much, in units of the noise's power. Noise does so
 # about once in e^MARGIN spectra.
 MARGIN = 7.0
@@ -68,66 +64,3 @@ class Spectrum:
         noise = [band[len(band) // 2] / np.log(2) * (1 + 2 / np.sqrt(len(band))) for band in bands]
         middles = np.convolve(edges, [0.5, 0.5], "valid")
         return np.interp(np.arange(len(power)), middles, noise) + 1e-9 * power.max()
-
-
-def on_calendar(frequency: float, span: float, weekly: bool) -> bool:
-    """Whether this is a low harmonic of the day, or of the week too, as near as the span can tell."""
-    return any(
-        1 <= round(frequency * period) <= highest
-        and abs(frequency - round(frequency * period) / period) * span < 0.3
-        for period, highest in ((DAY, 12), (WEEK, 28 if weekly else 3))
-    )
-
-
-class Lines(NamedTuple):
-    """A sum of sinusoids. Each is amplitude · cos(2πt / period − phase)."""
-
-    period: Floats
-    amplitude: Floats
-    phase: Floats
-
-    def at(self, t: Floats) -> Floats:
-        return np.cos(2 * np.pi * (t[:, None] / self.period % 1) - self.phase) @ self.amplitude
-
-
-NO_LINES = Lines(np.zeros(0), np.zeros(0), np.zeros(0))
-
-
-def find_lines(spectrum: Spectrum, y: Floats) -> Floats:
-    """The periods of the sinusoids in y, taken strongest first and tuned together."""
-    history = spectrum.history
-    frequencies, residual = np.zeros(0), y
-    while len(frequencies) < MAX_LINES:
-        # Once there is one sure line, others are likely, and a false one among them costs little.
-        found = spectrum.strongest(residual, list(frequencies), sure=False)
-        if found is None:
-            break
-        frequencies = np.append(frequencies, found)
-        if len(frequencies) in (1, 2, 4, 8, 16):
-            frequencies = _tuned(history, y, frequencies)
-            residual = y - fit_lines(history, y, 1 / frequencies).at(history.t)
-        else:
-            residual = residual - fit_lines(history, residual, np.array([1 / found])).at(history.t)
-    return 1 / _tuned(history, y, frequencies)
-
-
-def fit_lines(history: History, y: Floats, periods: Floats) -> Lines:
-    cosine, sine = _least_squares(hypertime(history.t, periods), y, history.rows).reshape(2, -1)
-    return Lines(periods, np.hypot(cosine, sine), np.arctan2(sine, cosine))
-
-
-def _tuned(history: History, y: Floats, frequencies: Floats) -> Floats:
-    """One Gauss–Newton step on all the frequencies."""
-    n, t = len(frequencies), history.t - history.t.mean()
-    x = hypertime(t, 1 / frequencies)
-    cosine, sine = _least_squares(x, y, history.rows).reshape(2, -1)
-    change = 2 * np.pi * (t / history.span)[:, None] * (sine * x[:, :n] - cosine * x[:, n:])
-    step = _least_squares(np.hstack([x, change]), y, history.rows)[2 * n :]
-    return frequencies + np.clip(step, -0.2, 0.2) / history.span
-
-
-def _least_squares(x: Floats, y: Floats, weight: Floats) -> Floats:
-    """The coefficients of x in a fit that also has a constant."""
-    x = x - weight @ x / weight.sum()
-    gram = x.T @ (x * weight[:, None])
-    return np.linalg.solve(gram + np.diag(1e-4 * gram.diagonal() + 1e-300), x.T @ (weight * y))

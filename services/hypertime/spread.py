@@ -22,15 +22,15 @@ def fit_spread(
         Its (cells,) table, and its (bins,) held-out predictions.
     """
     # A calm fortnight says less about the next storm than it does about the mean, so old bins count for more.
-    weight = history.rows * np.sqrt(history.weight / history.rows)
+    history = history.patient()
     if values == "continuous":
-        variance = fit_rhythm(replace(history, weight=weight), square, rhythm.torus)
+        variance = fit_rhythm(history, square, rhythm.torus)
         floor = max(LEAST_SHARE * history.mean(square), least**2)
         return np.sqrt(np.maximum(variance.table, floor)), np.sqrt(np.maximum(variance.held_out, floor))
     # A count's variance follows its mean, so it is the ratio of the two that is smooth.
     table, held_out = np.maximum(rhythm.table, least), np.maximum(rhythm.held_out, least)
     unit = held_out + 0.02 * history.mean(held_out)
-    dispersion = fit_rhythm(replace(history, weight=weight * unit), square / unit, rhythm.torus)
+    dispersion = fit_rhythm(replace(history, weight=history.weight * unit), square / unit, rhythm.torus)
     floor = max(LEAST_SHARE * dispersion.table.mean(), 1 / (history.rows.sum() + 1))
     return (
         np.sqrt((table + 0.02 * history.mean(held_out)) * np.maximum(dispersion.table, floor)),

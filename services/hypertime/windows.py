@@ -50,7 +50,8 @@ def best_windows(
     starts = offsets[offsets <= span - duration]
     mean, std = (_averages(offsets, np.asarray(y), starts, duration) for y in moments(start + offsets))
 
-    score, picked = {"max": mean, "min": -mean, "uncertain": std}[goal].copy(), []
+    score = {"max": mean, "min": -mean, "uncertain": std}[goal].copy()
+    picked: list[int] = []
     while len(picked) < count and score.max() > -np.inf:
         best = int(np.argmax(score))
         picked.append(best)

@@ -17,7 +17,7 @@ class World:
     """`mean` is the true mean at given times. `draw` gives values around it, for times in order."""
 
     mean: Callable[[Floats], Floats]
-    draw: Callable[[np.random.Generator, Floats, Floats], Floats]
+    draw: Callable[[np.random.Generator, Floats, Floats], np.ndarray]
 
     def observe(self, t: Floats, seed: int = 0) -> Columns:
         return {"t": t, "a": self.draw(np.random.default_rng(seed), t, self.mean(t)).astype(float)}
@@ -46,7 +46,7 @@ def door(timezone: str | None = None) -> World:
         hours = _between(hour, 8.5, np.where(weekday == 4, 15, 17.5)) - 0.7 * _between(hour, 12, 13)
         return 0.02 + 0.8 * hours * (weekday < 5)
 
-    def draw(rng: np.random.Generator, t: Floats, p: Floats) -> Floats:
+    def draw(rng: np.random.Generator, t: Floats, p: Floats) -> np.ndarray:
         spell = np.cumsum(rng.exponential(1200, len(t)) < np.diff(t, prepend=t[0]))
         return rng.random(len(t) + 1)[spell] < p
 
