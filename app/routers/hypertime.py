@@ -8,10 +8,17 @@ import numpy as np
 from fastapi import Query
 from starlette.responses import Response
 
-from app.formats.columns import TIME, ReadOptions, Rows
+from app.formats.columns import TIME, Column, ReadOptions, Rows
 from app.formats.tables import parse_times
 from app.kinds.hypertime import KIND, VALUE
-from app.schemas.hypertime import Distribution, Prediction, PredictOptions, PredictQuery
+from app.schemas.hypertime import (
+    BestTimes,
+    BestTimesParams,
+    Distribution,
+    Prediction,
+    PredictOptions,
+    PredictQuery,
+)
 from app.schemas.models import ModelName, TableParams
 from app.web.access import Role
 from app.web.call import Call
@@ -20,12 +27,20 @@ from app.web.routing import Body, Router
 from services.arrays import Floats
 from services.errors import TooLarge
 from services.face import Json
+from services.hypertime.clock import DAY
 from services.hypertime.settings import Settings
 
 router = Router("/v1/hypertime/{name}", KIND.name)
 
 WHEN = "Unix time or ISO 8601; by default now. Without an offset it is read in the model's `timezone`."
-QUERY_COLUMNS = (TIME, replace(VALUE, required=False))
+QUERY_COLUMNS = (
+    TIME,
+    replace(VALUE, required=False),
+    Column("given_t", "time", required=False, may_be_empty=True),
+    Column("given_a", required=False, may_be_empty=True),
+)
+# A URL with more times than this is answered off the event loop.
+FEW_TIMES = 200
 # Quantiles in one reply, as a multiple of the limit on rows.
 QUANTILES_PER_ROW = 20
 
@@ -42,7 +57,9 @@ async def predict(
     """
     active = await call.runtime.models.active(KIND, name)
     times = _times(call, active.settings, t)
-    return {"version": active.version, "t": times, **active.model.predict(times)}
+    predict = active.model.predict
+    found = predict(times) if len(times) <= FEW_TIMES else await call.runtime.compute(lambda: predict(times))
+    return {"version": active.version, "t": times, **found}
 
 
 @router.route("POST", "/predict", Role.READ, body=Body(PredictQuery, TABLE), reply=Prediction)
@@ -50,7 +67,8 @@ async def predict_rows(call: Call, name: ModelName, params: Annotated[TableParam
     """Predict at many times, with quantiles, or judge values.
 
     `quantiles` adds an interval or any other levels. `a` adds how likely each value is, and how unusual.
-    Rows are independent of each other.
+    `given_t` and `given_a`, something seen shortly before, sharpen the forecast. Rows are independent of each
+    other.
     """
     active = await call.runtime.models.active(KIND, name)
 
@@ -59,7 +77,9 @@ async def predict_rows(call: Call, name: ModelName, params: Annotated[TableParam
         levels = PredictOptions.model_validate(rows.extras).quantiles if rows.extras else None
         if levels and len(levels) * len(t) > (most := QUANTILES_PER_ROW * call.runtime.limits.max_query_rows):
             raise TooLarge(f"Rows times levels is over the limit of {most:,}. Ask in parts.")
-        found = active.model.predict(t, levels=levels and np.array(levels), a=rows.columns.get("a"))
+        found: Json = active.model.predict(**rows.columns, levels=levels)
+        if levels:
+            found["quantiles"] = list(found["quantiles"])
         return {"version": active.version, "t": t, **found}
 
     return await answer_rows(call, QUERY_COLUMNS, params, active.settings, answer, extras=("quantiles",))
@@ -76,14 +96,33 @@ async def distribution(
     It comes on a grid of values: 0 and 1, whole numbers for counts, or else evenly spaced.
     """
     active = await call.runtime.models.active(KIND, name)
-    when = float(_times(call, active.settings, None if t is None else [t])[0])
-    a, p = active.model.distribution(when)
+    when = _time(call, active.settings, t, "t")
+    a, p = await call.runtime.compute(lambda: active.model.distribution(when))
     return {"version": active.version, "t": when, "a": a, "p": p}
 
 
-def _times(call: Call, settings: Settings, given: list[str] | None) -> Floats:
+@router.route("GET", "/best-times", Role.READ, reply=BestTimes)
+async def best_times(call: Call, name: ModelName, params: Annotated[BestTimesParams, Query()]) -> Json:
+    """When to go: the windows of time in which the value is highest, lowest or least certain.
+
+    Windows do not overlap, and the best comes first. There are fewer than `count` when no more fit.
+    """
+    active = await call.runtime.models.active(KIND, name)
+    start = _time(call, active.settings, params.start, "from")
+    end = start + DAY if params.end is None else _time(call, active.settings, params.end, "to")
+    found = await call.runtime.compute(
+        lambda: active.model.best_times(start, end, params.goal, params.duration, params.count)
+    )
+    return {"version": active.version, **found}
+
+
+def _time(call: Call, settings: Settings, given: str | None, field: str) -> float:
+    return float(_times(call, settings, None if given is None else [given], field)[0])
+
+
+def _times(call: Call, settings: Settings, given: list[str] | None, field: str = "t") -> Floats:
     if given is None:
         return np.array([time.time()])
     if len(given) > call.runtime.limits.max_query_rows:
         raise TooLarge(f"The query has more than {call.runtime.limits.max_query_rows:,} times.")
-    return parse_times(given, "t", ReadOptions(call.runtime.limits, timezone=settings.timezone))
+    return parse_times(given, field, ReadOptions(call.runtime.limits, timezone=settings.timezone))

@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from app.schemas.models import Time, example
+from services.hypertime.windows import Goal
 
 Levels = Annotated[list[Annotated[float, Field(gt=0, lt=1)]], Field(min_length=1, max_length=100)]
 
@@ -31,6 +32,11 @@ class PredictQuery(PredictOptions):
 
     t: list[Time]
     a: list[float] | None = Field(None, description="Values to judge: adds `likelihood` and `tail`.")
+    given_t: list[Time | None] | None = Field(
+        None,
+        description="For each row, when something was last seen. By default, the newest fitted observation.",
+    )
+    given_a: list[float | None] | None = Field(None, description="What was seen at `given_t`.")
 
 
 class Prediction(BaseModel):
@@ -53,3 +59,27 @@ class Distribution(BaseModel):
     t: float = Field(description="Unix seconds.")
     a: list[float] = Field(description="A grid of values.")
     p: list[float] = Field(description="The probability of each, summing to 1.")
+
+
+class BestTimesParams(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    start: str | None = Field(
+        None,
+        alias="from",
+        description="Unix time or ISO 8601; by default now.",
+        examples=["2024-04-02T00:00:00Z"],
+    )
+    end: str | None = Field(
+        None, alias="to", description="By default a day after `from`.", examples=["2024-04-03T00:00:00Z"]
+    )
+    goal: Goal = Field("max", description="The highest or lowest `mean`, or the largest `std`.")
+    duration: float = Field(900, ge=0, description="Of each window, in seconds.")
+    count: int = Field(3, ge=1, le=1000, description="How many windows.")
+
+
+class BestTimes(BaseModel):
+    version: int
+    t: list[float] = Field(description="Where each window starts, in Unix seconds.")
+    mean: list[float] = Field(description="Averaged over the window.")
+    std: list[float] = Field(description="Averaged over the window.")

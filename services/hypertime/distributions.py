@@ -188,18 +188,22 @@ class Counts:
         return _moments([(law.weight, law.mean, law.variance()) for law in self.laws])
 
     def mode(self) -> Real:
-        """The likeliest of 0 and the two counts beside the peak of Gaussians that match each law at its mode."""
+        """The likelier of the two counts beside the peak of Gaussians that match each law at its mode."""
         xp, peaks = self.xp, []
         for weight, mean, dispersion, _, _ in self.laws:
             peak = xp.maximum(mean - dispersion + 0.5, 0)
             peaks.append(Component(weight, peak, (peak + 0.5) * dispersion + 0.08))
         below = xp.floor(xp.maximum(Gaussians(xp, peaks).mode(), 0))
         lower, upper = self._mass(below), self._mass(below + 1)
-        best = xp.where(upper > lower, below + 1.0, below * 1.0)
-        # Only a law whose own mode is 0 can raise a spike there.
-        if xp.any(sum([peak == 0 for _, peak, _ in peaks])):
-            best = xp.where(self._mass(below * 0) > xp.maximum(lower, upper), 0.0, best)
-        return best
+        best, highest = below + (upper > lower), xp.maximum(lower, upper)
+        # A strongly skewed law is unlike its Gaussian, so its own mode stands too.
+        for _, mean, dispersion, _, _ in self.laws:
+            own = xp.floor(xp.maximum(mean - dispersion + 1, 0))
+            stands = (mean < 4 * dispersion) & (abs(own - below - 0.5) > 1)
+            if xp.any(stands):
+                mass = self._mass(own) * stands
+                best, highest = xp.where(mass > highest, own, best), xp.maximum(mass, highest)
+        return best * 1.0
 
     def _mass(self, k: Real) -> Real:
         return sum([law.weight * law.mass(self.xp, k) for law in self.laws])

@@ -11,7 +11,7 @@ the shape of p(a|t) around that mean, as a few components.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from services.hypertime.distributions import (
 from services.hypertime.elementwise import MANY, ONE, Ops, Real
 from services.hypertime.settings import MAX_COUNT, MAX_VALUE, Values
 from services.hypertime.warp import Torus, locate, read
-from services.hypertime.windows import best_windows
+from services.hypertime.windows import Goal, best_windows
 
 # Up to this many rows, plain floats are quicker than arrays.
 FEW_ROWS = 6
@@ -167,9 +167,7 @@ class Model:
         """The whole of p(a|t): a grid of values, and their masses, which sum to 1."""
         return self._law(MANY, np.array([t], float)).grid()
 
-    def best_times(
-        self, start: float, end: float, goal: Literal["max", "min", "uncertain"], duration: float, count: int
-    ) -> Arrays:
+    def best_times(self, start: float, end: float, goal: Goal, duration: float, count: int) -> Arrays:
         """Up to `count` separate windows in the range, best first: `t` (the start), `mean` and `std`."""
         scales = [circle.period / circle.cells for circle in self.torus]
         scales += [period / 24 for period, _, _ in self.lines]

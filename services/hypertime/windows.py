@@ -10,7 +10,8 @@ from services.errors import InvalidInput
 
 # The forecast is sampled this often across the range: a year, every five minutes, at most.
 MIN_SAMPLES, MAX_SAMPLES = 512, 110_000
-MAX_WINDOWS = 1000
+
+Goal = Literal["max", "min", "uncertain"]
 
 
 def best_windows(
@@ -18,7 +19,7 @@ def best_windows(
     detail: float,
     start: float,
     end: float,
-    goal: Literal["max", "min", "uncertain"],
+    goal: Goal,
     duration: float,
     count: int,
 ) -> Arrays:
@@ -38,8 +39,6 @@ def best_windows(
         raise InvalidInput("`to` must be later than `from`.")
     if not 0 <= duration <= span:
         raise InvalidInput(f"`duration` must be from 0 to the {span:g} s between `from` and `to`.")
-    if not 1 <= count <= MAX_WINDOWS:
-        raise InvalidInput(f"`count` must be from 1 to {MAX_WINDOWS}.")
     if span > detail * MAX_SAMPLES:
         longest = detail * MAX_SAMPLES
         raise InvalidInput(f"This model's rhythms allow at most {longest:.0f} s between `from` and `to`.")
