@@ -14,7 +14,7 @@ from services.hypertime.history import History, sample
 from services.hypertime.warp import Circle, Torus, follows_wall_clock
 
 MAX_CELLS = 16_384
-CELLS_PER_TURN = np.array([1, 2, 3, 4, 6, 8, 12, 24, 48, 96, 288])
+CELLS_PER_TURN = np.array([1, 2, 3, 4, 6, 8, 10, 12, 20, 24, 30, 48, 60, 72, 96, 144, 288])
 # With fewer bins than this, five-minute cells show nothing that quarter-hours do not.
 BINS_FOR_FINE_CELLS = 5000
 
@@ -26,13 +26,17 @@ class Sums(NamedTuple):
     total: Floats
 
 
-def lay_out(history: History, periods: list[float]) -> Torus:
-    """Choose the cells of each circle. A week takes the place of the day, so the two must come last."""
+def lay_out(history: History, periods: list[float], fine: bool = False) -> Torus:
+    """Choose the cells of each circle. A week takes the place of the day, so the two must come last.
+
+    Args:
+        fine: For a final fit. Comparing periods needs less detail.
+    """
     turning = [period for period in periods if period != WEEK]
     if WEEK in periods and DAY not in periods:
         turning.append(DAY)
     room = (MAX_CELLS / (7 if WEEK in periods else 1)) ** (1 / max(len(turning), 1))
-    most = min(room, 288 if len(history.t) > BINS_FOR_FINE_CELLS else 96)
+    most = min(room, 288 if fine and len(history.t) > BINS_FOR_FINE_CELLS else 96)
     torus = [_circle(history, period, most) for period in turning]
     if WEEK in periods:
         torus[-1] = torus[-1]._replace(period=WEEK, cells=7 * torus[-1].cells)

@@ -6,6 +6,13 @@ from services.arrays import Floats
 from services.hypertime.history import History
 
 
+def matters(history: History, y: Floats, frequency: float) -> bool:
+    """Whether the sinusoid has a two-hundredth of the variance that is left within days."""
+    daily = np.bincount(history.block, history.rows * y) / np.bincount(history.block, history.rows)
+    variance = np.average((y - daily[history.block]) ** 2, weights=history.rows)
+    return bool(2 * _powers(history, y, np.array([frequency]), 1).item() > variance / 200)
+
+
 def keeps_time(history: History, y: Floats, frequency: float) -> bool:
     """Whether the cycle, as the first two thirds of the bins show it, goes on in step through the rest."""
     t, weighted = history.t - history.t[0], history.rows * (y - history.mean(y))
@@ -25,13 +32,15 @@ def fundamental(history: History, y: Floats, frequency: float) -> float:
         grid = around + np.linspace(-width, width, 21) / history.span
         return grid[np.argmax(_powers(history, y, grid, count).sum(1))]
 
-    def weakest(k: int) -> float:
-        return _powers(history, y, np.array([frequency / k]), k).min()
+    def is_fundamental(k: int) -> bool:
+        # Short pulses make all their harmonics about as strong, so the highest peak may be any of them.
+        power = _powers(history, y, np.array([frequency / k]), k)[0]
+        return bool(
+            frequency / k * history.span > 3 and (power.min() > 0.3 * power[-1] or power[0] > 3 * power[-1])
+        )
 
     frequency = tuned(frequency, 0.5, 1)
-    # Short pulses make all their harmonics about as strong, so the highest peak may be any of them.
-    divisors, enough = [k for k in range(2, 9) if frequency / k * history.span > 3], 0.3 * weakest(1)
-    frequency /= max((k for k in divisors if weakest(k) > enough), default=1)
+    frequency /= max(filter(is_fundamental, range(2, 9)), default=1)
     return float(1 / tuned(tuned(frequency, 0.2, 6), 0.02, 8))
 
 

@@ -67,7 +67,7 @@ class Gaussians:
         return _moments(self.components)
 
     def mode(self) -> Real:
-        """Climb from the highest of the components' means, by Carreira-Perpiñán's fixed-point iteration."""
+        """Climb from the highest of the components' means, by Newton's method."""
         xp, best = self.xp, self.components[0].mean
         if len(self.components) == 1:
             return best
@@ -77,11 +77,13 @@ class Gaussians:
             height = sum([peak * xp.exp(decay * (start - m) ** 2) for peak, m, decay in bells])
             best, highest = xp.where(height > highest, start, best), xp.maximum(height, highest)
         for _ in range(3):
-            total = pulled = 0.0
+            total = slope = bend = 0.0
             for peak, m, decay in bells:
-                pull = decay * peak * xp.exp(decay * (best - m) ** 2)
-                total, pulled = total + pull, pulled + pull * (m - best)
-            best = best + pulled / total
+                exponent = decay * (best - m) ** 2
+                pull = decay * peak * xp.exp(exponent)
+                total, slope, bend = total + pull, slope + pull * (m - best), bend + pull * (1 + 2 * exponent)
+            # Dividing by `total` always climbs, but slowly on a flat top. Newton's step may be thrice that.
+            best = best + slope / xp.minimum(bend, total / 3 - 1e-300)
         return best
 
     def likelihood(self, a: Floats) -> Real:

@@ -8,21 +8,21 @@ from services.arrays import Columns, Floats, Ints, row_count
 from services.errors import InvalidInput
 from services.face import Json, Progress
 from services.hypertime import published
+from services.hypertime.cells import lay_out
 from services.hypertime.clock import Clock, clock_of
-from services.hypertime.elementwise import MANY
 from services.hypertime.history import History, in_order, main_stretch, sample, tame
+from services.hypertime.kernels import unseen
 from services.hypertime.level import STEADY, Level, fit_level
 from services.hypertime.lines import Lines
 from services.hypertime.model import Model
 from services.hypertime.nowcast import NO_LAGS, fit_lags
-from services.hypertime.periods import find_structure
-from services.hypertime.rhythm import Rhythm, fit_changing_rhythm
+from services.hypertime.periods import Structure, bin_history, find_structure
+from services.hypertime.rhythm import Rhythm, best_memory, fit_rhythm
 from services.hypertime.settings import Settings, Values, check, kind_of_values
 from services.hypertime.shape import Misses, Table, fit_shape, least_of, tabulate_binary
 from services.hypertime.spread import fit_spread
-from services.hypertime.warp import locate, read
 
-CLUSTERS = (4, 12, 32)
+CLUSTERS = (8, 24)
 SHAPE_ROWS = 3000
 REPORT_ROWS = 20_000
 
@@ -44,12 +44,12 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
     t, a = t[stretch], a[stretch]
     least, centre = least_of(a, values), float(a.mean()) if values == "continuous" else 0.0
     a, clock = a - centre, clock_of(settings.timezone)
-    history = History.of(t, a, clock, min(settings.periods, default=np.inf))
+    history = bin_history(t, a, clock, settings.periods)
     progress(0.1)
 
-    periods, rhythm, lines = find_structure(history.patient(), values, settings.periods)
+    periods, _, lines = structure = find_structure(history.patient(), values, settings.periods)
     progress(0.4)
-    level, rhythm = _follow_drift(history, history.a - lines.at(history.t), rhythm, values)
+    level, rhythm = _follow_drift(history, structure, values)
     progress(0.7)
     mean = _Mean(
         t, np.repeat(np.arange(len(history.t)), history.rows.astype(int)), clock, rhythm, level, lines
@@ -83,12 +83,17 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
     )
 
 
-def _follow_drift(history: History, y: Floats, rough: Rhythm, values: Values) -> tuple[Level, Rhythm]:
-    """Fit the level under a rough rhythm, then the full rhythm on the values without that level."""
+def _follow_drift(history: History, structure: Structure, values: Values) -> tuple[Level, Rhythm]:
+    """Fit the level under the rough rhythm, then the full rhythm on the values without that level."""
+    y, rough = history.a - structure.lines.at(history.t), structure.rhythm
     # A level made forecasts of binary values worse. The rhythm's short memory follows their changes.
     level = STEADY if values == "binary" else fit_level(history, y, rough.held_out, values)
-    steady = replace(history, rows=history.rows * level.factor(history.t))
-    rhythm = fit_changing_rhythm(steady, level.remove(history.t, y), rough.torus, CLUSTERS)
+    steady, exposed = (
+        level.remove(history.t, y),
+        replace(history, rows=history.rows * level.factor(history.t)),
+    )
+    torus = lay_out(history, structure.periods, fine=True)
+    rhythm = fit_rhythm(best_memory(exposed, steady, rough.torus), steady, torus, CLUSTERS)
     return level if level is STEADY else fit_level(history, y, rhythm.held_out, values), rhythm
 
 
@@ -105,10 +110,9 @@ class _Mean:
 
     def held_out(self, rows: Ints, without: Ints) -> tuple[Floats, Ints]:
         """The mean at some rows, by the rhythm fitted without the folds of other rows, and their cells."""
-        t, tables = self.t[rows], self.rhythm.tables
-        cell, neighbours = locate(MANY, self.rhythm.torus, t, self.clock.local(t))
-        place = self.rhythm.fold[self.bin[without]] * tables.shape[1] + cell
-        return self.level.apply(t, read(MANY, tables.ravel(), place, neighbours)) + self.lines.at(t), cell
+        t = self.t[rows]
+        rhythm, cell = self.rhythm.read(t, self.clock.local(t), self.rhythm.fold[self.bin[without]])
+        return self.level.apply(t, rhythm) + self.lines.at(t), cell
 
     def steady(self, t: Floats, a: Floats) -> Floats:
         """What values would have been without the lines and the level."""
@@ -118,9 +122,12 @@ class _Mean:
 def _describe_misses(history: History, a: Floats, mean: _Mean, values: Values, least: float) -> Table:
     """Tabulate the rhythm with the spread and shape of the values around it."""
     rhythm = mean.rhythm
+    # Where nobody has looked, the rhythm could be anywhere in its range.
+    unknown, usual = unseen(rhythm.torus, history), history.mean(rhythm.held_out)
+    table = rhythm.table + unknown * (usual - rhythm.table)
     if values == "binary":
         # Half a row of each state, by Jeffreys' prior.
-        return tabulate_binary((len(a) * rhythm.table + 0.5) / (len(a) + 1), least)
+        return tabulate_binary((len(a) * table + 0.5) / (len(a) + 1), least)
     miss = mean.steady(history.t, history.a) - rhythm.held_out
     within = np.bincount(mean.bin, (a - history.a[mean.bin]) ** 2) / history.rows
     square = miss**2 + within / mean.level.factor(history.t) ** 2
@@ -138,7 +145,8 @@ def _describe_misses(history: History, a: Floats, mean: _Mean, values: Values, l
         spread=held_out_spread[bins],
         independent=float(np.clip(independent, 1, len(a))),
     )
-    return fit_shape(values, misses, rhythm.table, spread, least)
+    spread = np.sqrt(spread**2 + unknown * 2 * history.mean((rhythm.held_out - usual) ** 2))
+    return fit_shape(values, misses, table, spread, least)
 
 
 def _validation(a: Floats, mean: _Mean) -> Json:

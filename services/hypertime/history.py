@@ -10,7 +10,8 @@ from services.arrays import Bools, Floats, Ints
 from services.hypertime.clock import DAY, Clock
 from services.hypertime.settings import Values
 
-MAX_BINS = 20_000
+# A fast cycle gets more bins than usual, up to a limit.
+USUAL_BINS, MAX_BINS = 20_000, 200_000
 # Bins are never coarser than the finest cell of the daily circle.
 COARSEST_BIN = 300.0
 
@@ -40,7 +41,7 @@ class History:
     @classmethod
     def of(cls, t: Floats, a: Floats, clock: Clock, finest_period: float) -> Self:
         span = t[-1] - t[0]
-        step = min(span / MAX_BINS, COARSEST_BIN, finest_period / 48) or 1.0
+        step = min(span / USUAL_BINS, COARSEST_BIN, max(finest_period / 48, span / MAX_BINS)) or 1.0
         index = run_numbers((t - t[0]) // step)
         rows = np.bincount(index).astype(float)
         t, a = t[0] + np.bincount(index, t - t[0]) / rows, np.bincount(index, a) / rows

@@ -12,9 +12,11 @@ from scipy import fft
 
 from services.arrays import Floats
 from services.hypertime import weekdays
-from services.hypertime.cells import Sums
+from services.hypertime.cells import Sums, day_of
 from services.hypertime.clock import WEEK
-from services.hypertime.warp import Torus, cell_count
+from services.hypertime.elementwise import MANY
+from services.hypertime.history import History
+from services.hypertime.warp import Torus, cell_count, locate
 
 # Kernel widths, as shares of a turn: from three hours down to five minutes on the daily circle.
 WIDTHS = (1 / 8, 1 / 20, 1 / 48, 1 / 120, 1 / 288)
@@ -62,6 +64,19 @@ def across_week(
         yield parent + (height * extra / (expected + row_weight * height.mean() + 1e-100)).reshape(
             parent.shape
         )
+
+
+def unseen(torus: Torus, history: History) -> Floats:
+    """(cells,) from 0 to 1, which is at phases far from any bin, as the night is for a robot on day shifts."""
+    seen = np.ones(1)
+    for whole in torus:
+        circle = day_of(whole) if whole.period == WEEK else whole
+        cell, _ = locate(MANY, (circle,), history.t, history.local)
+        [near] = _smooth((circle,), np.bincount(cell, minlength=circle.cells) * 1.0, (1 / 48,))
+        seen = np.outer(
+            np.tile(1 - np.exp(-3 * np.maximum(near, 0)), whole.cells // circle.cells), seen
+        ).ravel()
+    return 1 - seen
 
 
 def _smooth(torus: Torus, tables: Floats, widths: tuple[float, ...]) -> Iterator[Floats]:

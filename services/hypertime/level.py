@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from services.arrays import Floats
+from services.hypertime.clock import DAY
 from services.hypertime.history import History, run_numbers
 from services.hypertime.mixture import softmax
 from services.hypertime.model import MIN_FACTOR
@@ -13,8 +14,10 @@ from services.hypertime.settings import Values
 MAX_SPELLS = 96
 MIN_SPELLS = 5
 # The level's memory, in spells, and its variance over that of a spell's own noise.
-MEMORIES = np.array([2.0, 8, 30, 120])
-RATIOS = np.array([0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000])
+MEMORIES = np.array([2.0, 8, 30, 120, 120])
+RATIOS = np.array([0.1, 0.3, 1, 3, 10, 30, 100, 300, 1e3, 3e3, 1e4, 1e5, 1e6])
+# The last memory is of a smooth level (Matérn 3/2), which carries a trend on.
+SMOOTH = np.array([0, 0, 0, 0, 1])[:, None, None]
 
 
 @dataclass(frozen=True)
@@ -96,9 +99,14 @@ def _posterior(t: Floats, y: Floats, noise: Floats) -> Floats | None:
     knots = np.unique(np.concatenate([t[:1] - ahead[::3], t, t[-1] + ahead]))
     memory, ratio = step * MEMORIES[:, None, None], np.append(0, RATIOS)[:, None]
     whiten = noise**-0.5
+
+    def correlation(times: Floats) -> Floats:
+        lag = np.abs(times[:, None] - t) / memory
+        return np.exp(-lag) * (1 + SMOOTH * lag)
+
     # With the noise whitened, one eigendecomposition per memory serves every ratio.
-    spectrum, basis = np.linalg.eigh(np.exp(-np.abs(t[:, None] - t) / memory) * whiten * whiten[:, None])
-    reach = (np.exp(-np.abs(knots[:, None] - t) / memory) * whiten) @ basis
+    spectrum, basis = np.linalg.eigh(correlation(t) * whiten * whiten[:, None])
+    reach = (correlation(knots) * whiten) @ basis
     one, seen = (whiten @ basis)[:, None], (whiten * y @ basis)[:, None]
     precision = 1 / (1 + ratio * spectrum[:, None])
 
@@ -106,10 +114,14 @@ def _posterior(t: Floats, y: Floats, noise: Floats) -> Floats | None:
     mean = (precision * one * seen).sum(-1, keepdims=True) / information
     variance = (precision * (seen - mean * one) ** 2).sum(-1, keepdims=True) / (n - 1) + 1e-300
     deviance = (n - 1) * np.log(variance) - np.log(precision).sum(-1, keepdims=True) + np.log(information)
-    # Even odds of any drift at all. In doubt, drift lasts.
-    prior = np.where(ratio > 0, (memory / memory.max()) ** 0.25, 0)
+    # The slope of a short history is more likely part of a cycle than a trend.
+    trend = 0.1 if t[-1] - t[0] > 12 * DAY else 0
+    # Some drift is likelier than none. In doubt it lasts, but has no trend and does not dwarf the noise.
+    prior = np.where(ratio > 0, (memory / memory.max()) ** 0.25 * trend**SMOOTH / (1 + ratio / 3e3), 0)
     prior = prior / prior.sum() + (ratio == 0) / len(MEMORIES) * 0.4
-    chance = softmax((np.log(prior) - deviance / 2).ravel(), axis=0).reshape(prior.shape)
+    chance = softmax(
+        np.where(prior > 0, np.log(prior + 1e-300) - deviance / 2, -np.inf).ravel(), axis=0
+    ).reshape(prior.shape)
     if chance[:, 0].sum() > 0.6:
         return None
 

@@ -20,18 +20,18 @@ class Lines(NamedTuple):
     phase: Floats
 
     def at(self, t: Floats) -> Floats:
-        return np.cos(2 * np.pi * (t[:, None] / self.period % 1) - self.phase) @ self.amplitude
+        return hypertime(t, self.period) @ (self.amplitude * [np.cos(self.phase), np.sin(self.phase)]).ravel()
 
 
 NO_LINES = Lines(np.zeros(0), np.zeros(0), np.zeros(0))
 
 
-def find_lines(spectrum: Spectrum, y: Floats) -> Lines:
+def find_lines(spectrum: Spectrum, y: Floats, most: int = MAX_LINES) -> Lines:
     """The sinusoids in y, taken strongest first and tuned together."""
     history = spectrum.history
     frequencies: Floats = np.zeros(0)
     residual = y
-    while len(frequencies) < MAX_LINES:
+    while len(frequencies) < most:
         # The caller has found one sure line, so others are likely, and a false one among them costs little.
         found = spectrum.strongest(residual, list(frequencies), sure=False)
         if found is None:

@@ -38,18 +38,18 @@ def fit_mixture(
     d = x.shape[-1]
     features = _quadratic(x)
     features[..., d + 1] += noise
-    weighted = features * weight[..., None]
+    weighted, single = features * weight[..., None], _single(features)
     row, column = np.triu_indices(d + 1)
     share = _seed(x, weight, clusters, rng)
     moments = np.zeros((len(x), clusters, d + 1, d + 1))
     for step in range(steps):
-        moments[..., row, column] = moments[..., column, row] = share @ weighted
+        moments[..., row, column] = moments[..., column, row] = share.astype(float, copy=False) @ weighted
         mass = moments[..., 0, 0] + 1e-12
         mean = moments[..., 0, 1:] / mass[..., None]
         covariance = moments[..., 1:, 1:] / mass[..., None, None] - mean[..., None] * mean[..., None, :]
         mixture = Mixture(mass, mean, covariance + ridge * np.eye(d))
         if step < steps - 1:
-            share = _shares(mixture, features)
+            share = _shares(mixture, single)
     return mixture
 
 
@@ -61,13 +61,19 @@ def condition(mixture: Mixture, coordinates: Floats) -> tuple[Floats, Floats, Fl
     intercept = mean[..., 0] - (slope * time.mean).sum(-1)
     value = intercept[..., None] + slope @ coordinates.swapaxes(1, 2)
     variance = covariance[..., 0, 0] - (slope * covariance[..., 1:, 0]).sum(-1)
-    return _shares(time, _quadratic(coordinates)), value, np.broadcast_to(variance[..., None], value.shape)
+    return (
+        _shares(time, _single(_quadratic(coordinates))),
+        value,
+        np.broadcast_to(variance[..., None], value.shape),
+    )
 
 
 def softmax(log_weight: Floats, axis: int) -> Floats:
     """The floor keeps exp() away from denormal numbers, which are slow."""
-    weight = np.exp(np.maximum(log_weight - log_weight.max(axis, keepdims=True), -30))
-    return weight / weight.sum(axis, keepdims=True)
+    weight = log_weight - log_weight.max(axis, keepdims=True)
+    np.exp(np.maximum(weight, -30, out=weight), out=weight)
+    weight /= weight.sum(axis, keepdims=True)
+    return weight
 
 
 def _quadratic(x: Floats) -> Floats:
@@ -75,6 +81,11 @@ def _quadratic(x: Floats) -> Floats:
     x = np.concatenate([np.ones((*x.shape[:-1], 1)), x], axis=-1)
     row, column = np.triu_indices(x.shape[-1])
     return x[..., row] * x[..., column]
+
+
+def _single(features: Floats) -> Floats:
+    """As (f, features, n) in float32, which is enough for shares and halves their cost. Moments need float64."""
+    return features.swapaxes(1, 2).astype(np.float32, order="C")
 
 
 def _shares(mixture: Mixture, features: Floats) -> Floats:
@@ -88,7 +99,7 @@ def _shares(mixture: Mixture, features: Floats) -> Floats:
     form[..., 0, 1:] = pull
     form[..., 1:, 1:] = precision * (np.eye(d) / 2 - 1)
     row, column = np.triu_indices(d + 1)
-    return softmax(form[..., row, column] @ features.swapaxes(1, 2), axis=1)
+    return softmax(form[..., row, column].astype(features.dtype) @ features, axis=1)
 
 
 def _seed(x: Floats, weight: Floats, clusters: int, rng: np.random.Generator) -> Floats:

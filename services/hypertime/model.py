@@ -41,6 +41,10 @@ BLOCK_ROWS = 8192
 # A level scales the rhythm by no less than this.
 MIN_FACTOR = 0.02
 
+_TOGETHER = (
+    "Send `given_t` and `given_a` together, in each row both or neither: when something was seen, and what."
+)
+
 
 class Outlook(NamedTuple):
     """The forecast for a time, before any recent observation is taken into account.
@@ -119,7 +123,7 @@ class Model:
         Returns:
             `mean`, `std`, `mode`, and what was asked for.
         """
-        given = _given(t, given_t, given_a)
+        given = () if given_t is None and given_a is None else _given(t, given_t, given_a, self.values)
         if 0 < len(t) <= FEW_ROWS and levels is None and a is None:
             rows = []
             for row in zip(t.tolist(), *[column.tolist() for column in given], strict=True):
@@ -218,7 +222,7 @@ class Model:
             when, value = xp.where(nearer, later_t, when), xp.where(nearer, later_a, value)
         if given_t is None:
             return when + t * 0, value
-        missing = (given_t != given_t) | (given_a != given_a)
+        missing = given_t != given_t  # Only NaN differs from itself.
         return xp.where(missing, when, given_t), xp.where(missing, value, given_a)
 
     def _nowcast(
@@ -255,14 +259,19 @@ def spread_ratio(xp: Ops, now: Real, then: Real) -> Real:
     return xp.minimum(now / then, 3)
 
 
-def _given(t: Floats, given_t: Floats | None, given_a: Floats | None) -> tuple[Floats, ...]:
-    if given_t is None and given_a is None:
-        return ()
+def _given(t: Floats, given_t: Floats | None, given_a: Floats | None, values: Values) -> tuple[Floats, ...]:
     if given_t is None or given_a is None:
-        raise InvalidInput("Send `given_t` and `given_a` together: when something was seen, and its value.")
-    if (np.abs(given_a) > MAX_VALUE).any():
-        raise InvalidInput(f"`given_a` must lie within ±{MAX_VALUE:g}.")
-    return _per_row("given_t", given_t, t), _per_row("given_a", given_a, t)
+        raise InvalidInput(_TOGETHER)
+    given_t, given_a = _per_row("given_t", given_t, t), _per_row("given_a", given_a, t)
+    if (np.isnan(given_t) != np.isnan(given_a)).any():
+        raise InvalidInput(_TOGETHER)
+    low, high = {"binary": (0, 1), "count": (0, MAX_COUNT), "continuous": (-MAX_VALUE, MAX_VALUE)}[values]
+    if (wrong := np.flatnonzero((given_a < low) | (given_a > high))).size:
+        raise InvalidInput(
+            f"Row {wrong[0] + 1}, column given_a is {given_a[wrong[0]]:g}, but this model's values are {values}, "
+            f"from {low:g} to {high:g}."
+        )
+    return given_t, given_a
 
 
 def _per_row(name: str, column: Floats, t: Floats) -> Floats:

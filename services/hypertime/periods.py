@@ -7,11 +7,11 @@ import numpy as np
 from services.arrays import Floats
 from services.hypertime import cycles
 from services.hypertime.cells import lay_out
-from services.hypertime.clock import DAY, WEEK
+from services.hypertime.clock import DAY, WEEK, Clock
 from services.hypertime.evidence import bears_out
 from services.hypertime.history import History
 from services.hypertime.level import fit_level
-from services.hypertime.lines import NO_LINES, Lines, find_lines, fit_lines
+from services.hypertime.lines import NO_LINES, Lines, find_lines
 from services.hypertime.rhythm import Rhythm, fit_rhythm
 from services.hypertime.settings import Values
 from services.hypertime.spectrum import Spectrum
@@ -20,6 +20,8 @@ MIN_BINS = 20
 # Circles besides the day and the week.
 MAX_FREE_CIRCLES = 2
 MAX_PEAKS = 4
+# The newest rows, which are searched one by one for fast cycles.
+PROBE_ROWS = 4096
 
 
 class Structure(NamedTuple):
@@ -39,30 +41,49 @@ def find_structure(history: History, values: Values, known: list[float]) -> Stru
     y = history.a
     if len(y) < MIN_BINS or np.ptp(y) == 0:
         return Structure([], fit_rhythm(history, y, ()))
-    best = _choose_circles(history, y, [p for p in dict.fromkeys(known) if p not in (DAY, WEEK)], known)
+    best = _choose_circles(
+        history, y, values, [p for p in dict.fromkeys(known) if p not in (DAY, WEEK)], known
+    )
     spectrum, residual = Spectrum(history), _residual(history, values, best.rhythm)
     tried: list[float] = []
     while len(tried) < MAX_PEAKS and (frequency := spectrum.strongest(residual, tried)):
         tried.append(frequency)
-        if _is_harmonic(frequency, history.span, best.periods) or not cycles.keeps_time(
-            history, residual, frequency
-        ):
+        if not _is_new_cycle(history, residual, frequency, best.periods):
             continue
         # A week has so many harmonics that it takes up part of any cycle, which would bend the estimate.
         simpler = fit_rhythm(history, y, lay_out(history, [p for p in best.periods if p != WEEK]))
         period = _snapped(cycles.fundamental(history, y - simpler.held_out, frequency), history.span)
-        if values == "continuous" and cycles.is_sinusoid(history, residual, period):
-            return _with_lines(spectrum, best, known)
-        trial = _choose_circles(history, y, [*best.free, period], known)
+        if _may_add_lines(y, values) and cycles.is_sinusoid(history, residual, period):
+            return _with_lines(spectrum, best, residual, values, known)
+        trial = _choose_circles(history, y, values, [*best.free, period], known)
         alike = [fit_rhythm(history, y, each.rhythm.torus) for each in (trial, best)]
         if period in trial.periods and bears_out(history, y, alike[0], alike[1], period, known=True):
             best, residual = trial, _residual(history, values, trial.rhythm)
     return best
 
 
-def _choose_circles(history: History, y: Floats, free: list[float], known: list[float]) -> Structure:
+def bin_history(t: Floats, a: Floats, clock: Clock, known: list[float]) -> History:
+    """Bin the rows, more finely if they hold a cycle that the usual bins would blur or alias."""
+    finest = min(known, default=np.inf)
+    history = History.of(t, a, clock, finest)
+    if len(t) < 1.5 * len(history.t):
+        return history
+    latest = History.of(t[-PROBE_ROWS:], a[-PROBE_ROWS:], clock, finest)
+    if min(len(latest.t), len(history.t)) < MIN_BINS:
+        return history
+    fast = Spectrum(latest).strongest(latest.a, [], lowest=1 / (24 * np.median(np.diff(history.t))))
+    return (
+        History.of(t, a, clock, min(finest, 1 / fast))
+        if fast and cycles.matters(latest, latest.a, fast)
+        else history
+    )
+
+
+def _choose_circles(
+    history: History, y: Floats, values: Values, free: list[float], known: list[float]
+) -> Structure:
     """Try the free periods in turn, then the day and the week."""
-    y = _without_trend(history, y, max([WEEK, *free]))
+    y = _without_trend(history, y, values, max([WEEK, *free]))
     best, daily = Structure([], fit_rhythm(history, y, ())), False
     for period in (*free, DAY, WEEK):
         full = period in free and len(best.periods) == MAX_FREE_CIRCLES
@@ -78,7 +99,7 @@ def _choose_circles(history: History, y: Floats, free: list[float], known: list[
     return best
 
 
-def _without_trend(history: History, y: Floats, longest: float) -> Floats:
+def _without_trend(history: History, y: Floats, values: Values, longest: float) -> Floats:
     """Take out the mean over whole turns around each bin, so that drift does not drown the rhythm."""
     window = longest * np.ceil(30 * history.span / len(y) / longest)
     if history.span < 2 * window:
@@ -88,14 +109,31 @@ def _without_trend(history: History, y: Floats, longest: float) -> Floats:
     rows, total = (np.append(0, np.cumsum(x)) for x in (history.rows, history.rows * (y - y.mean())))
     # A window with few bins says little about the trend.
     trend = (total[last] - total[first]) / (rows[last] - rows[first]) * (last - first) / (last - first + 3)
-    return y - trend + history.mean(trend)
+    if values != "count":
+        return y - trend + history.mean(trend)
+    rate = trend + 1.1 * y.mean()
+    return y * history.mean(rate) / np.maximum(rate, 0.1 * y.mean())
 
 
 def _residual(history: History, values: Values, rhythm: Rhythm) -> Floats:
     """What the rhythm misses, apart from the swelling and fading of its swing, which would look like periods."""
     level = fit_level(history, history.a, rhythm.held_out, values)
-    centre = history.mean(rhythm.held_out)
-    return history.a - centre - (rhythm.held_out - centre) * level.factor(history.t)
+    smooth, _ = rhythm.read(history.t, history.local, rhythm.fold)
+    centre = history.mean(smooth)
+    return history.a - centre - (smooth - centre) * level.factor(history.t)
+
+
+def _may_add_lines(y: Floats, values: Values) -> bool:
+    """Sinusoids know no bounds, so they suit counts only well above 0, such as a level in whole centimetres."""
+    return values == "continuous" or (values == "count" and bool(np.quantile(y, 0.02) >= 3))
+
+
+def _is_new_cycle(history: History, residual: Floats, frequency: float, periods: list[float]) -> bool:
+    return (
+        not _is_harmonic(frequency, history.span, periods)
+        and cycles.matters(history, residual, frequency)
+        and cycles.keeps_time(history, residual, frequency)
+    )
 
 
 def _is_harmonic(frequency: float, span: float, periods: list[float]) -> bool:
@@ -113,16 +151,23 @@ def _snapped(period: float, span: float) -> float:
     return days if abs(span / period - span / days) < 0.1 and days not in (DAY, WEEK) else period
 
 
-def _with_lines(spectrum: Spectrum, circles: Structure, known: list[float]) -> Structure:
+def _with_lines(
+    spectrum: Spectrum, circles: Structure, residual: Floats, values: Values, known: list[float]
+) -> Structure:
     """Take out sinusoids, as of a tide, and choose the circles again on what is left."""
     history = spectrum.history
-    y, residual = history.a, history.a - circles.rhythm.held_out
-    lines = find_lines(spectrum, y)
-    strongest = fit_lines(history, y, lines.period[:1])
+    y = history.a
+    strongest = find_lines(spectrum, y, most=1)
     # Circles swallow part of any line near their harmonics, and lines cannot follow summer time or sharp
     # edges. So whichever explains more goes first.
-    if history.mean(residual**2) < history.mean((y - history.mean(y) - strongest.at(history.t)) ** 2):
-        lines = find_lines(spectrum, residual)
-        own = np.array([not _is_harmonic(1 / p, history.span, circles.periods) for p in lines.period], bool)
+    if history.mean((y - circles.rhythm.held_out) ** 2) < history.mean(
+        (y - history.mean(y) - strongest.at(history.t)) ** 2
+    ):
+        lines = find_lines(spectrum, residual, most=8)
+        own = np.array([_is_new_cycle(history, residual, 1 / p, circles.periods) for p in lines.period], bool)
         lines = Lines(*(column[own] for column in lines))
-    return _choose_circles(history, y - lines.at(history.t), circles.free, known)._replace(lines=lines)
+    else:
+        lines = find_lines(spectrum, y)
+    return _choose_circles(history, y - lines.at(history.t), values, circles.free, known)._replace(
+        lines=lines
+    )

@@ -17,7 +17,7 @@ from services.hypertime.clock import DAY, WEEK
 from services.hypertime.elementwise import MANY
 from services.hypertime.history import History, run_numbers
 from services.hypertime.mixture import condition, fit_mixture
-from services.hypertime.warp import Torus, cell_count, hypertime, locate
+from services.hypertime.warp import Torus, cell_count, hypertime, locate, read
 
 # Folds take turns by day. Their number shares no factor with 7, so that each weekday falls in every fold.
 FOLDS = 8
@@ -45,6 +45,11 @@ class Rhythm:
     @property
     def table(self) -> Floats:
         return self.tables[-1]
+
+    def read(self, t: Floats, local: Floats, fold: Ints) -> tuple[Floats, Ints]:
+        """The mean at some times, each fitted without a fold and read between the cells, and those cells."""
+        cell, neighbours = locate(MANY, self.torus, t, local)
+        return read(MANY, self.tables.ravel(), fold * self.tables.shape[1] + cell, neighbours), cell
 
 
 def fit_rhythm(history: History, y: Floats, torus: Torus, clusters: tuple[int, ...] = ()) -> Rhythm:
@@ -76,25 +81,24 @@ def fit_rhythm(history: History, y: Floats, torus: Torus, clusters: tuple[int, .
     return Rhythm(torus, tables, fold, held_out, history.mean((y - held_out) ** 2))
 
 
-def fit_changing_rhythm(history: History, y: Floats, torus: Torus, clusters: tuple[int, ...]) -> Rhythm:
-    """Blend a rhythm with a long memory and one with a short, by how well each predicts the latest days."""
+def best_memory(history: History, y: Floats, torus: Torus) -> History:
+    """Weigh the bins by a blend of a long memory and a short, by how well each predicts the latest days."""
     age = history.age()
-    if age[0] < WEEK:
-        return fit_rhythm(history, y, torus, clusters)
-    weights = [
-        history.rows * 0.5 ** (age / life) for life in (max(age[0], 60 * DAY), max(age[0] / 10, 5 * DAY))
-    ]
-    long, short = (fit_rhythm(replace(history, weight=w), y, torus, clusters) for w in weights)
-    w, change, residual = weights[1], short.held_out - long.held_out, y - long.held_out
-    information = w @ change**2 + 1e-100
-    best = w @ (change * residual) / information
+    if age[0] < WEEK or not torus:
+        return history
+    lives = max(age[0], 60 * DAY), max(age[0] / 10, 5 * DAY)
+    long, short = (replace(history, weight=history.rows * 0.5 ** (age / life)) for life in lives)
+    steady, recent = (fit_rhythm(each, y, torus).held_out for each in (long, short))
+    change, weighted = recent - steady, short.weight * (recent - steady)
+    information = weighted @ change + 1e-100
+    best = weighted @ (y - steady) / information
     variance = (
-        np.sum(np.bincount(history.block, w * change * (residual - best * change)) ** 2) / information**2
+        np.sum(np.bincount(history.block, weighted * (y - steady - best * change)) ** 2) / information**2
     )
     # The best share is noisy, so it is drawn towards a half, from which it differs by a variance of about 0.2.
     share = np.clip(0.5 + (best - 0.5) * 0.2 / (0.2 + variance), 0, 1)
-    tables, held_out = long.tables + share * (short.tables - long.tables), long.held_out + share * change
-    return Rhythm(torus, tables, long.fold, held_out, history.mean((y - held_out) ** 2))
+    scale = long.weight.sum() / short.weight.sum()
+    return replace(history, weight=(1 - share) * long.weight + share * scale * short.weight)
 
 
 def _folds(history: History, torus: Torus) -> Ints:

@@ -28,16 +28,19 @@ class Spectrum:
         self.size = fft.next_fast_len(PADDING * (int(self.sample[-1]) + 1), real=True)
         self.frequency = fft.rfftfreq(self.size, step)
 
-    def strongest(self, residual: Floats, avoid: list[float], sure: bool = True) -> float | None:
+    def strongest(
+        self, residual: Floats, avoid: list[float], sure: bool = True, lowest: float = 0
+    ) -> float | None:
         """The frequency of the highest peak that noise would not make, apart from those near `avoid`.
 
         Args:
             sure: Otherwise noise may well have made it, somewhere in the spectrum, but seldom at this place.
+            lowest: No frequency below this is wanted.
         """
         rows, f = self.history.rows, self.frequency
         gridded = np.bincount(self.sample, rows * (residual - rows @ residual / rows.sum()))
         power = np.abs(fft.rfft(gridded.astype(np.float32) / (np.abs(gridded).max() or 1), self.size)) ** 2
-        allowed = f * self.span > 3
+        allowed = f > max(3 / self.span, lowest)
         for known in avoid:
             allowed[slice(*np.searchsorted(f, [known - 0.7 / self.span, known + 0.7 / self.span]))] = False
         peaks = 1 + np.flatnonzero(allowed[1:-1] & (power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))

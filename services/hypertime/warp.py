@@ -65,5 +65,7 @@ def read(xp: Ops, table: Floats, cell: Any, neighbours: list[tuple[Any, Real]]) 
 
 def hypertime(t: Floats, periods: Floats) -> Floats:
     """The (n, 2k) coordinates of n times on k circles: every cosine, then every sine."""
-    angle = 2 * np.pi * (t[:, None] / periods % 1)
-    return np.hstack([np.cos(angle), np.sin(angle)])
+    turns = t[:, None] / periods
+    # Within one turn float32 is precise enough, and its sines are several times quicker.
+    angle = (2 * np.pi * (turns - np.floor(turns))).astype(np.float32)
+    return np.hstack([np.cos(angle), np.sin(angle)], dtype=float)
