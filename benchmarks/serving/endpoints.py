@@ -83,7 +83,7 @@ def _sized(api, add, folder, kind, size, seed):
 
 def _example(api, method, path):
     """The documented example, made repeatable. None for what is measured by size, or needs an id of its own."""
-    kind, last = (path.split("/") + ["", ""])[2], path.rsplit("/", 1)[1]
+    kind, last = [*path.split("/"), ""][2], path.rsplit("/", 1)[1]
     by_size = last in ("fit", "plot.png", "artifact", worlds.QUERY.get(kind)) and (method, last) != (
         "get",
         "predict",
