@@ -3,6 +3,8 @@
 import argparse
 import gzip
 import io
+import os
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,7 +18,10 @@ from python_calamine import CalamineWorkbook
 
 from app.formats.columns import TIME, Column, ReadOptions
 from app.formats.tables import read_upload
+from tests.support.calls import created, ok
+from tests.support.servers import Server
 
+UPLOADS = 7
 WANTED = (TIME, Column("a"))
 OPTIONS = ReadOptions(timezone="Europe/Berlin")
 
@@ -95,12 +100,37 @@ def workbook_line(rows: int) -> Line:
     return f"Read: XLSX, {rows:,} rows of date cells", ours, "python-calamine", base, 2
 
 
+def upload_lines(rows: int) -> Iterator[Line]:
+    """Through HTTP into the embedded store, until the reply says that the rows are on disk."""
+    data, tenth = (as_csv(*series(count)) for count in (rows, rows // 10))
+    with tempfile.TemporaryDirectory() as folder, Server(f"sqlite:///{folder}/store.db") as server:
+        paths = iter([created(server.api, "hypertime") for _ in range(2 * UPLOADS)])
+
+        def upload(data: bytes) -> Callable[[], object]:
+            return lambda: ok(server.api.post(f"{next(paths)}/observations", content=data))
+
+        def parse_and_sync() -> None:
+            pyarrow.csv.read_csv(pa.BufferReader(data))
+            with tempfile.NamedTemporaryFile(dir=folder) as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+
+        ours, small, floor = best_of(UPLOADS, upload(data), upload(tenth), parse_and_sync)
+    yield "Upload: CSV", ours, "`read_csv`, write and sync", floor, 3
+    yield "Upload: CSV", ours, "a tenth of the rows", small, 12
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     rows = parser.parse_args().rows
     print(f"| {rows:,} rows | Time | Against | Its time | Ratio | Target |\n|---|---|---|---|---|---|")
-    for name, ours, against, base, most in [*text_lines(rows), workbook_line(rows // 10)]:
+    for name, ours, against, base, most in [
+        *upload_lines(rows),
+        *text_lines(rows),
+        workbook_line(rows // 10),
+    ]:
         target = f"≤ {most}x" + ("" if ours <= most * base else " (missed)")
         print(
             f"| {name} | {ours * 1e3:.0f} ms | {against} | {base * 1e3:.0f} ms | {ours / base:.1f}x | {target} |"

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from app.formats.clock import LAST_SECOND
 from app.formats.headers import shown
 from app.formats.rows import check_rows
 from app.formats.unpack import check_unpacked, reading
@@ -19,7 +20,7 @@ from services.arrays import Floats
 from services.errors import InvalidInput
 
 _SUFFIXES = {b"#ROSBAG V": ".bag", b"\x89MCAP": ".mcap", b"SQLite format 3\0": ".db3"}
-# A message as Python objects takes this much more than its bytes, and a transform as much again.
+# A message as Python objects takes this much more than its bytes.
 _MESSAGE_BYTES = 500
 
 
@@ -52,7 +53,11 @@ class Bag:
         from app.formats.bag_types import layout_of
 
         self._reader, self._is_ros1, self._limits, self._held = reader, is_ros1, limits, 0
-        topics = (Topic(_rooted(c.topic), c.msgtype, layout_of(c)) for c in reader.connections if c.msgcount)
+        # A topic has a connection for each publisher.
+        self._connections = [
+            (c, Topic(_rooted(c.topic), c.msgtype, layout_of(c))) for c in reader.connections if c.msgcount
+        ]
+        topics = (topic for _, topic in self._connections)
         self.topics = {topic.name: topic for topic in sorted(topics, key=lambda topic: _natural(topic.name))}
 
     def having(self, layouts: Collection[str]) -> list[Topic]:
@@ -89,11 +94,10 @@ class Bag:
         from app.formats.bag_chunks import unpacking_within
         from app.formats.bag_types import decoder
 
-        wanted = {(topic.name, topic.type): topic for topic in topics}
         decode = {topic: decoder(topic.layout or "", self._is_ros1) for topic in topics}
         found: dict[Topic, tuple[list[float], list[Any]]] = {topic: ([], []) for topic in topics}
-        connections = [c for c in self._reader.connections if (_rooted(c.topic), c.msgtype) in wanted]
-        by_id = {c.id: wanted[_rooted(c.topic), c.msgtype] for c in connections}
+        connections = [connection for connection, topic in self._connections if topic in found]
+        by_id = {connection.id: topic for connection, topic in self._connections}
         count = sum(connection.msgcount for connection in connections)
         check_rows(count, self._limits, query=False)
         check_unpacked(self._held + count * _MESSAGE_BYTES, self._limits, "The bag")
@@ -117,6 +121,8 @@ def stamp(message: Any) -> float:
 
 def _seconds(nanoseconds: int) -> float:
     """Rounded to a microsecond, as the times in tables are."""
+    if not abs(nanoseconds) < LAST_SECOND * 1e9:
+        raise ValueError("a time is out of range.")
     return (nanoseconds + 500) // 1000 / 1e6
 
 

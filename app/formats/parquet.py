@@ -17,11 +17,14 @@ from services.errors import InvalidInput
 
 def read_parquet(data: bytes, wanted: Sequence[Column], options: ReadOptions, query: bool) -> Rows:
     try:
-        file = pq.ParquetFile(pa.BufferReader(data))
+        file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=True)
         headers = file.schema_arrow.names
         matches = match(headers, wanted, options)
         names = {headers[i] for found in matches for i in found.places}
         leaves = [i for i, path in enumerate(file.reader.column_paths) if path[0] in names]
+        # Python's view of a damaged column's metadata aborts the process. Asking for no rows meets the same
+        # damage where Arrow reports it as an error.
+        next(file.reader.iter_batches(0, range(file.num_row_groups), leaves, False), None)
         _check_size(file.metadata, leaves, options.limits, query)
         table = _load(data, file.metadata, leaves, options.limits)
         found = typed_table(table, matches, options.limits)

@@ -4,6 +4,7 @@ import json
 import os
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -11,10 +12,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from app.formats.bag_scans import read_beams
 from app.formats.columns import TIME, Column, ReadOptions
 from app.formats.tables import parse_times, read_query, read_upload, write_table
 from services.errors import InvalidInput, TooLarge
-from tests.formats.forms import FORMS, ZONE, write
+from tests.formats import bags
+from tests.formats.forms import FORMS, ZONE, parquet, write
 
 seeded = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 120)),
@@ -149,3 +152,29 @@ def test_a_damaged_file_is_read_or_refused(sample, edits):
         start = int(where * len(data))
         data[start : start + length] = replacement
     assert_read_or_refused(bytes(data))
+
+
+def test_no_damage_to_a_parquet_footer_ends_the_process():
+    data = parquet({"t": [1.0], "ranges": [[1.0, None]]}, store_schema=False, write_statistics=True)
+    for place in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data) - 8):
+        with suppress(InvalidInput, TooLarge):
+            read_upload(data[:place] + bytes([data[place] ^ 2]) + data[place + 1 :], WANTED, OPTIONS)
+
+
+@seeded
+@given(
+    st.sampled_from(["bag", "mcap", "db3"]),
+    st.lists(st.tuples(st.floats(0, 1), st.integers(0, 255)), max_size=3),
+)
+def test_a_damaged_bag_is_read_or_refused(storage, edits):
+    data = bytearray(sample_bag(storage))
+    for where, byte in edits:
+        data[16 + int(where * (len(data) - 17))] = byte
+    with suppress(InvalidInput, TooLarge):
+        assert np.isfinite(read_beams(bytes(data), OPTIONS.limits, None, None, None).columns["x"]).all()
+
+
+@cache
+def sample_bag(storage):
+    poses = [bags.tf(t, "map", "laser", (t, 0, 0)) for t in (0, 0.2)]
+    return bags.write_bag(storage, [*poses, bags.laser(0.1, [1, 2])])
