@@ -17,7 +17,7 @@ from models_store.store import PAGE, Store, Transaction
 
 # The logs that wait to be merged, and how many small entries it takes to be listed there.
 UNTIDY = "untidy"
-LOOSE = 256
+LOOSE = 32
 
 
 def append(tx: Transaction, model: ModelRecord, log: str, chunk: Chunk, layout: Layout) -> str:
@@ -66,6 +66,17 @@ def read(
     ]
     require_unchanged(models.find(store, model.kind, model.name), model, log)
     return join(parts)
+
+
+def read_last(store: Store, model: ModelRecord, log: str, rows: int) -> Arrays:
+    """As `read`, but only the last `rows` rows, and without reading the chunks before them."""
+    spare, after = model.log(log).rows - rows, 0
+    for number, chunk in entries(store, model, log):
+        spare -= chunk.rows
+        if spare < 0:
+            break
+        after = number
+    return {name: column[-rows:] for name, column in read(store, model, log, after).items()}
 
 
 def entries(

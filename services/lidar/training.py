@@ -19,8 +19,10 @@ RATE = 0.025
 WEIGHT_DECAY = 0.05
 WARM_UP = 0.05
 
-DENSITY_LAYERS = (32, 32, 32, 32)
-DENSITY_BATCH = 96
+DENSITY_LAYERS = (24,) * 5
+DENSITY_BATCH = 80
+# One step per frame of the log, within these bounds.
+DENSITY_STEPS = (400, 3000)
 # Noise on the scaled inputs, so that no network leans on the exact path that the log took.
 JITTER = 0.015
 # A group lasso on the first layer, which drops the joints that a sensor does not depend on.
@@ -81,7 +83,7 @@ def train_density(
     speed: Floats,
     y: Floats,
     normal: Bools,
-    fold: Ints,
+    blind: Ints,
     range_max: float,
     rng: np.random.Generator,
     progress: Progress,
@@ -93,15 +95,15 @@ def train_density(
         speed: Their change per second. A reading is explained by x − lag · speed.
         y: (n, channels) metres.
         normal: (n, channels) the readings to learn from.
-        fold: (n,) the member that must not see each frame.
+        blind: (n, k) the members that must not see each frame.
     """
-    (n, channels, features), members = x.shape, int(fold.max()) + 1
+    (n, channels, features), members = x.shape, int(blind.max()) + 1
     scaling = Scaling.of(x)
     networks = Trainable(channels * members, [features, *DENSITY_LAYERS, density.OUTPUTS], rng)
     networks.biases[-1] += tensor(np.repeat(_starting_outputs(y, range_max), members, 0))[..., None]
     lag = torch.zeros(channels, 1, 1, 1)
     table = tensor(np.concatenate([scaling(x), speed / scaling.spread, y[..., None], normal[..., None]], -1))
-    allowed = [np.flatnonzero(fold != member) for member in range(members)]
+    allowed = [np.flatnonzero((blind != member).all(1)) for member in range(members)]
 
     def loss() -> Tensor:
         rows = np.concatenate([own[rng.integers(len(own), size=DENSITY_BATCH)] for own in allowed])
@@ -112,7 +114,7 @@ def train_density(
         surprise = _surprise(out, reading.flatten(0, 1), range_max) * counts.flatten(0, 1)
         return surprise.mean(2).sum() + SPARSITY * networks.weights[0].norm(dim=1).sum()
 
-    steps = int(np.clip(40 * np.sqrt(n), 600, 3000))
+    steps = int(np.clip(n, *DENSITY_STEPS))
     minimise(loss, [*networks.weights, *networks.biases, lag], steps, progress)
     seconds = np.clip(LAG_UNIT * lag.detach().numpy().ravel().astype(float), *LAG_RANGE)
     return Density(
@@ -144,28 +146,29 @@ def _surprise(out: Tensor, y: Tensor, range_max: float) -> Tensor:
 
 def train_classifiers(
     x: Floats,
-    target: Floats | Bools,
-    weight: Floats | Bools,
-    offset: Floats,
+    target: Floats,
     rng: np.random.Generator,
     *,
     steps: int,
     batch: int,
+    counts: Bools | bool = True,
+    offset: Floats | float = 0.0,
 ) -> Network:
     """Fit networks, side by side, whose output plus `offset` is the log odds of `target`.
 
     Args:
         x: (n, networks, features), scaled.
-        target, weight, offset: (n, networks).
+        target, counts, offset: (n, networks). Only the examples that `counts` marks are learned.
     """
     n, count, features = x.shape
     networks = Trainable(count, [features, 24, 24, 1], rng)
-    table = tensor(np.concatenate([x, np.stack([target, weight, offset], -1)], -1, dtype=np.float32))
+    beside = np.stack(np.broadcast_arrays(target, counts, offset), -1)
+    table = tensor(np.concatenate([x, beside], -1, dtype=np.float32))
 
     def loss() -> Tensor:
         rows = table[rng.integers(n, size=batch)].permute(1, 2, 0).contiguous()
-        given, wanted, counts, prior = rows.split([features, 1, 1, 1], 1)
-        return count * functional.binary_cross_entropy_with_logits(networks(given) + prior, wanted, counts)
+        given, wanted, weight, prior = rows.split([features, 1, 1, 1], 1)
+        return count * functional.binary_cross_entropy_with_logits(networks(given) + prior, wanted, weight)
 
     minimise(loss, [*networks.weights, *networks.biases], steps, lambda done: None)
     return networks.fitted(count)

@@ -1,0 +1,66 @@
+"""A flow's detections per hour at any time, by the count model of `services.hypertime`."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from services.arrays import Floats
+from services.hypertime.clock import DAY, WEEK, Clock
+from services.hypertime.elementwise import MANY
+from services.hypertime.history import History
+from services.hypertime.level import STEADY, fit_level
+from services.hypertime.periods import find_structure
+from services.hypertime.rhythm import Rhythm, fit_rhythm
+from services.hypertime.warp import Circle, Torus, locate
+from services.presence.watch import BIN
+
+# No hour is taken to be quieter than this share of the flow's mean.
+QUIETEST = 0.002
+# Over a shorter history, drift cannot be told from the week.
+SHORTEST_DRIFT = 10 * DAY
+
+
+class Rate(NamedTuple):
+    """Attributes:
+    table: (cells,) detections per hour on the torus.
+    held_out: (bins,) each bin's rate as predicted from other days.
+    """
+
+    periods: list[float]
+    torus: Torus
+    table: Floats
+    held_out: Floats
+
+
+def fit_rate(t: Floats, count: Floats, hours: Floats, clock: Clock) -> Rate:
+    """From (bins,) detections, and the hours for which the flow as a whole was in view."""
+    used = hours > 1e-6 * hours.max()
+    history = History.of(t[used], count[used] / hours[used], clock, BIN)
+    share = hours[used] / hours[used].mean()
+    history = replace(history, rows=share, weight=history.weight * share)
+
+    # People keep to the day and the week, so those need no proof.
+    periods = [DAY, WEEK] if history.span > 2 * DAY else [DAY]
+    torus = (Circle(periods[-1], round(periods[-1] / BIN), BIN / 2, True),)
+    rhythm = fit_rhythm(history, history.a, torus)
+    level = fit_level(history, history.a, rhythm.held_out, "count") if history.span > SHORTEST_DRIFT else STEADY
+    drift = level.factor(history.t)
+    if level is not STEADY:
+        history = replace(history, a=history.a / drift, weight=history.weight * drift)
+        rhythm = fit_rhythm(history, history.a, torus)
+
+    # Any other cycle must do clearly better.
+    found = find_structure(history, "count", [])
+    if set(found.periods) - {DAY, WEEK} and found.rhythm.error < 0.9 * rhythm.error:
+        periods, rhythm = found.periods, found.rhythm
+
+    mean = history.mean(history.a)
+    floor = 0.5 / hours.sum() + QUIETEST * mean
+    table = np.maximum(rhythm.table, floor)
+    # Smoothing and the floor both shift the total. The level is that of the coming week.
+    table *= max(mean, floor) / history.mean(table[locate(MANY, rhythm.torus, history.t, history.local)[0]])
+    table *= level.factor(history.t[-1:] + WEEK / 2)
+    held_out = np.zeros(len(t))
+    held_out[used] = np.maximum(rhythm.held_out, floor) * drift
+    return Rate(periods, rhythm.torus, table, held_out)
