@@ -20,10 +20,10 @@ _YEAR_2 = (datetime(2, 1, 1) - _EPOCH).total_seconds()
 
 def unix_seconds(numbers: Floats) -> Floats:
     """Seconds from s, ms, µs or ns. The largest number gives the unit of them all. NaN stays NaN."""
-    size = np.abs(numbers)
-    largest = np.fmax.reduce(size, initial=0)
+    largest = max(np.fmax.reduce(numbers, initial=0), -np.fmin.reduce(numbers, initial=0))
     if largest < LAST_SECOND:
         return numbers
+    size = np.abs(numbers)
     refuse(size >= LAST_SECOND * 1e9, "is too large for a Unix time in s, ms, µs or ns")
     per_second = next(unit for unit in (1e3, 1e6, 1e9) if largest < LAST_SECOND * unit)
     # A long series may pass through 1970 and so through small numbers, but it does not jump there.
