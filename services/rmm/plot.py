@@ -63,7 +63,10 @@ def draw_occupancy(figure: "Figure", model: Occupancy, observations: Columns) ->
     odds, verdict = figure.subplots(*((2, 1) if wide else (1, 2)))
 
     figure.colorbar(
-        _show(odds, plan, "probability", bounds, cmap="Greys", vmin=0, vmax=1), location="bottom", shrink=0.6
+        _show(odds, plan, "probability", bounds, cmap="Greys", vmin=0, vmax=1),
+        ax=[odds, verdict],
+        location="bottom",
+        shrink=0.6,
     )
     shown = (hit == 1) & (np.abs(z - height[0]) < plan.resolution if height else True)
     odds.scatter(x[shown], y[shown], 0.5, DATA, linewidths=0)

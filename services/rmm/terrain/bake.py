@@ -9,8 +9,9 @@ from services.rmm.terrain.model import AT_MAX_GAP, SPREAD_STEPS_PER_OCTAVE, Leve
 from services.rmm.terrain.pyramid import Tier, block_parts
 from services.rmm.terrain.spline import SIDE, SPAN
 
-# By default the map reaches this many point spacings from the data.
+# By default the map reaches this many point spacings from the data, and bridges scan lines.
 REACH_SPACINGS = 10
+REACH_PITCHES = 4
 # A scan thins out with range, so the reach follows the spacing there, up to this many times the usual.
 THINNEST = 8
 # Spacing varies this much by chance in an even cloud.
@@ -19,7 +20,7 @@ CHANCE_THINNING = 1.5
 # The patches' variance is multiplied by a factor that grows with the distance to data, counted in spacings.
 # Further out, the variance of coarser levels takes over.
 GAP_SPACINGS = (0.7, 4.7)
-GAP_GROWTH = (1.3, 17.0)
+GAP_GROWTH = (1.25, 19.0)
 # No patch is trusted to be smoother than this share of the typical variance.
 LEAST_VARIANCE = 0.1
 
@@ -30,6 +31,13 @@ _HALVES = np.stack([np.arange(SIDE) < SPAN // 2 + 3, np.arange(SIDE) >= SPAN // 
 _QUARTERS = (_HALVES[:, None, :, None] & _HALVES[None, :, None, :]).reshape(4, -1)
 # A place lies within this many steps of every coefficient that bears on it, or that `filled_in` uses.
 _BEARING = 3.5
+# The largest height and distance that are kept. Differences of heights must fit 32 bits, and distances 16.
+_MOST_QUANTA = 2**30
+_FAR_AWAY = 2**14
+
+
+def default_reach(spacing: Floats | float, pitch: float) -> Floats:
+    return np.maximum(REACH_SPACINGS * spacing, REACH_PITCHES * pitch)
 
 
 class Doubt:
@@ -40,7 +48,7 @@ class Doubt:
         self._spacing = np.clip(
             cloud.local_spacing / CHANCE_THINNING, cloud.spacing, THINNEST * cloud.spacing
         )
-        self._max_gap = max_gap
+        self._pitch, self._max_gap = cloud.pitch, max_gap
         self._noise = finest.noise
 
     def at(self, xy: Floats, variance: Floats) -> tuple[Floats, Floats, Floats]:
@@ -54,7 +62,9 @@ class Doubt:
         spacing = self._spacing[nearest]
         growth = np.interp(gap / spacing, GAP_SPACINGS, GAP_GROWTH)
         std = np.sqrt((variance + LEAST_VARIANCE * self._noise**2) * growth)
-        return std, gap, np.full(len(xy), self._max_gap) if self._max_gap else REACH_SPACINGS * spacing
+        if self._max_gap:
+            return std, gap, np.full(len(xy), self._max_gap)
+        return std, gap, default_reach(spacing, self._pitch)
 
 
 def bake(tiers: list[Tier], doubt: Doubt, base: float, quantum: float) -> tuple[Level, ...]:
@@ -99,10 +109,12 @@ def _rounded(
         gap = gap.clip(reach - margin, reach + margin)
         beyond = np.ceil(AT_MAX_GAP * (gap / reach - 1) - 0.5)
         # The rounding must not bring a far place back within reach.
-        distance[part][used] = AT_MAX_GAP + np.where(needed, beyond, np.maximum(beyond, 1)).clip(max=2**14)
-        height[part][used] = (
-            np.rint((tier.height[rows[part]][used] - base) / quantum).clip(-1e9, 1e9) * needed
-        )
+        beyond = np.where(needed, beyond, np.maximum(beyond, 1))
+        quanta = np.rint((tier.height[rows[part]][used] - base) / quantum)
+        # Only wild returns are too high to keep, and they are left unknown.
+        wild = np.abs(quanta) >= _MOST_QUANTA
+        distance[part][used] = np.where(wild, _FAR_AWAY, AT_MAX_GAP + beyond).clip(max=_FAR_AWAY)
+        height[part][used] = quanta * (needed & ~wild)
         octaves = np.log2(np.maximum(std / quantum, 0.5))
         spread[part][used] = np.rint(SPREAD_STEPS_PER_OCTAVE * octaves).clip(max=127) * needed
     return Level(tier.step, Sites(blocks), height, filled_in(spread[:, ::2, ::2]), distance)

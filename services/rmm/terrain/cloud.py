@@ -1,6 +1,6 @@
 """What a point's nearest neighbours on the map say about it: spacing, spikes and sheer drops."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numba import njit
@@ -8,17 +8,25 @@ from scipy.spatial import KDTree
 
 from services.arrays import Bools, Floats, Ints
 from services.errors import InvalidInput
-from services.rmm.sparse import Sites, floor_index
+from services.rmm.sparse import Sites, box, floor_index
 
 NEIGHBOURS = 12
 POINTS_AT_ONCE = 2**15
 # Metres. No range sensor resolves less, and it keeps lattice addresses in range.
 FINEST_SPACING = 1e-4
 
+# A cloud fills squares of some size if most points have this many of the nine round them occupied.
+FILLED_OF_NINE = 7
+# Lines with more points than this in such a square are not one surface's scan lines, but tracks far apart.
+MOST_POINTS_IN_A_SQUARE = 500
+
 # The plane through a point's neighbours leaves out this many, as they may be spikes too.
 SUSPECT_NEIGHBOURS = 3
 # In standard deviations about that plane. Leaving out the worst makes those about 0.6 of the true ones.
 SPIKE_LIMIT = 12.0
+# Where more than this share are spikes they shield each other, so the search is repeated.
+CROWDED_SPIKES = 0.01
+MOST_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class Cloud:
         points: (n, 3), without the spikes.
         spacing: Typical metres between points, seen from above.
         local_spacing: (n,) the same round each point.
+        pitch: Metres between the lines or clumps that the points lie in. In an even cloud it is the spacing.
         drop: (n,) the largest fall to a neighbour that is steeper than 45°, else 0.
         depth: (n,) how far each lies below all but one of its neighbours.
         spikes: How many points were left out.
@@ -37,6 +46,7 @@ class Cloud:
     points: Floats
     spacing: float
     local_spacing: Floats
+    pitch: float
     drop: Floats
     depth: Floats
     spikes: int
@@ -49,6 +59,14 @@ def planar_tree(points: Floats) -> KDTree:
 def survey(points: Floats, drop_spikes: bool = True) -> Cloud:
     """Look round each of (n, 3) points, and leave out those that stand off the surface alone."""
     points = _thinned(points)
+    cloud = _survey_once(points, drop_spikes)
+    for _ in range(MOST_ROUNDS - 1):
+        if cloud.spikes >= CROWDED_SPIKES * len(points):
+            cloud = _survey_once(cloud.points, drop_spikes)
+    return replace(cloud, spikes=len(points) - len(cloud.points))
+
+
+def _survey_once(points: Floats, drop_spikes: bool) -> Cloud:
     k = min(NEIGHBOURS, len(points) - 1)
     tree = planar_tree(points)
     radius, drop, depth, lone, scatter = np.zeros((5, len(points)), np.float32)
@@ -63,7 +81,22 @@ def survey(points: Floats, drop_spikes: bool = True) -> Cloud:
     kept |= not drop_spikes
     local = np.maximum(radius * np.float32(np.sqrt(np.pi / k)), FINEST_SPACING)
     spikes = len(points) - int(kept.sum())
-    return Cloud(points[kept], float(np.median(local)), local[kept], drop[kept], depth[kept], spikes)
+    spacing = float(np.median(local))
+    return Cloud(points[kept], spacing, local[kept], _pitch(points, spacing), drop[kept], depth[kept], spikes)
+
+
+def _pitch(points: Floats, spacing: float) -> float:
+    """Half the size from which on the cloud fills the squares of a grid. Scan lines leave small ones empty."""
+    squares, square = Sites.group(floor_index(points[:, :2] / (2 * spacing)))
+    count, size, pitch, was_full = np.bincount(square), spacing, spacing, True
+    while len(squares) >= max(len(points) / MOST_POINTS_IN_A_SQUARE, FILLED_OF_NINE):
+        filled = (squares.around(squares.points, box(-1, 1, 2)) < len(squares)).sum(1)
+        full = count[filled >= FILLED_OF_NINE].sum() >= len(points) / 2
+        if full and not was_full:
+            pitch = size
+        squares, square = Sites.group(squares.points // 2)
+        count, size, was_full = np.bincount(square, count), 2 * size, full
+    return pitch
 
 
 def _thinned(points: Floats) -> Floats:
@@ -112,13 +145,12 @@ def _compare(points: Floats, rows: Ints, near: Ints) -> Floats:
                     worst = k
             used[worst] = 0
         own, leverage = _plane(offset, used, residual)
-        square, alike, rough = 0.0, 0, 0
+        square, alike = 0.0, 0
         for k in range(NEIGHBOURS):
             square += used[k] * residual[k] ** 2
-            alike += residual[k] * own > own * own / 3
-            rough += abs(residual[k]) > abs(own) / 5
-        # Two neighbours that stand off the same way make it a rock or a pit; three either way, an edge.
-        result[2, n] = abs(own) / np.sqrt(1 + leverage) if alike < 2 and rough < 3 else 0
+            alike += own * own / 3 < residual[k] * own < 3 * own * own
+        # Two neighbours that stand off about as far make it a rock or a pit.
+        result[2, n] = abs(own) / np.sqrt(1 + leverage) if alike < 2 else 0
         result[3, n] = np.sqrt(square / (NEIGHBOURS - SUSPECT_NEIGHBOURS - 3))
     return result
 

@@ -10,15 +10,17 @@ from services.face import Json, Progress
 from services.rmm.order import fingerprints
 from services.rmm.published import fit_global
 from services.rmm.sparse import extremes
-from services.rmm.terrain.bake import REACH_SPACINGS, THINNEST, Doubt, bake
+from services.rmm.terrain.bake import THINNEST, Doubt, bake, default_reach
 from services.rmm.terrain.cloud import Cloud, survey
-from services.rmm.terrain.ground import ground_points
+from services.rmm.terrain.ground import ground_of
 from services.rmm.terrain.levels import spots
 from services.rmm.terrain.model import Header, Terrain
-from services.rmm.terrain.pyramid import fit_pyramid, heights
+from services.rmm.terrain.pyramid import fit_pyramid, heights, level_tier
 from services.rmm.terrain.settings import Settings
 
 POINTS_PER_CELL = 12
+# Detail along scan lines is kept down to this fraction of their pitch. Any finer would fit only their noise.
+LINE_DETAIL = 2
 # Heights are rounded to this share of the noise, which adds under 1% to the error.
 QUANTUM_PER_NOISE = 0.7
 
@@ -29,9 +31,11 @@ FEWEST_TO_VALIDATE = 100
 
 
 def fit(observations: Columns, settings: Settings, progress: Progress) -> Terrain:
-    cloud, report = _prepare(observations, settings, progress)
-    points, cell = cloud.points, cloud.spacing * np.sqrt(POINTS_PER_CELL)
-    reach = settings.max_gap or REACH_SPACINGS * THINNEST * cloud.spacing
+    cloud, report = _prepare(observations, settings)
+    progress(0.3)
+    points = cloud.points
+    cell = np.sqrt(POINTS_PER_CELL) * max(cloud.spacing, cloud.pitch / LINE_DETAIL)
+    reach = settings.max_gap or float(default_reach(THINNEST * cloud.spacing, cloud.pitch))
     published = settings.method == "published"
 
     tiers = fit_pyramid(points, cell, reach, detail=not published)
@@ -40,24 +44,22 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Terrai
     if field:
         # The method has no spread of its own, so its error on the data stands in everywhere.
         error = float(np.sqrt(np.mean((field(points[:, :2]) - points[:, 2]) ** 2)))
-        flat = [(np.zeros_like(tier.height), np.full_like(tier.variance, error**2)) for tier in tiers]
-        tiers = [replace(t, height=h, variance=v, noise=error) for t, (h, v) in zip(tiers, flat, strict=True)]
+        tiers = [level_tier(tier.step, tier.blocks, 0, error) for tier in tiers]
         report["training_rmse"] = error
     else:
         report["validation"] = _validate(cloud, cell)
 
     low, high = extremes(points)
     noise = tiers[0].noise
-    quantum = max(QUANTUM_PER_NOISE * noise, 1e-4 * cloud.spacing, 1e-8 * (high[2] - low[2]))
-    sample = points[: 10**5, 2]
-    base = 0.0 if field else float(np.median(sample))
+    bottom, middle, top = np.quantile(points[:100_000, 2], [0.002, 0.5, 0.998], method="nearest")
+    quantum = max(QUANTUM_PER_NOISE * noise, 1e-4 * cloud.spacing, 1e-8 * (top - bottom))
+    base = 0.0 if field else middle
     levels = bake(tiers, Doubt(cloud, tiers[0], settings.max_gap), base, quantum)
     if not levels:
         raise InvalidInput(
             f"A max_gap of {reach:g} m leaves nothing known, as the points lie {cloud.spacing:.3g} m apart. "
             "Raise it, or set it to null."
         )
-    bottom, top = np.quantile(sample, [0.002, 0.998])
     header = Header(
         kind="terrain",
         bounds=(low[0], low[1], high[0], high[1]),
@@ -68,29 +70,23 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Terrai
         heights=(bottom, max(top, bottom + 20 * quantum)),
         std=(0, 20 * quantum),
         activation=settings.activation if field else None,
-        report=report | {"noise": noise, "max_gap": settings.max_gap or REACH_SPACINGS * cloud.spacing},
+        report=report
+        | {"noise": noise, "max_gap": settings.max_gap or float(default_reach(cloud.spacing, cloud.pitch))},
     )
     return Terrain(header, levels, field)
 
 
-def _prepare(observations: Columns, settings: Settings, progress: Progress) -> tuple[Cloud, Json]:
+def _prepare(observations: Columns, settings: Settings) -> tuple[Cloud, Json]:
     """The points to fit, in an order that is shuffled but depends only on what they are."""
     axes = [observations[name] for name in "xyz"]
-    cloud = survey(np.stack(axes, 1)[np.argsort(fingerprints(*axes))], settings.method == "default")
-    progress(0.2)
-    spikes, objects = cloud.spikes, 0
-    if settings.surface != "all":
-        ground = ground_points(cloud, settings.clearance, forced=settings.surface == "ground")
-        if objects := len(ground) - int(ground.sum()):
-            cloud = survey(cloud.points[ground], settings.method == "default")
-            spikes += cloud.spikes
-    progress(0.4)
-    return cloud, {
-        "points": len(cloud.points),
-        "spikes": spikes,
-        "not_ground": objects,
-        "spacing": cloud.spacing,
-    }
+    points = np.stack(axes, 1)[np.argsort(fingerprints(*axes))]
+    drop_spikes = settings.method == "default"
+    if settings.surface == "all":
+        cloud, not_ground = survey(points, drop_spikes), 0
+    else:
+        cloud, not_ground = ground_of(points, settings.clearance, settings.surface == "ground", drop_spikes)
+    report = {"points": len(cloud.points), "spikes": cloud.spikes, "not_ground": not_ground}
+    return cloud, report | {"spacing": cloud.spacing}
 
 
 def _validate(cloud: Cloud, cell: float) -> Json | None:

@@ -4,11 +4,13 @@ From the air, the ground is what remains without buildings and trees. A dense cl
 rocks, kerbs, walls and trunks are in its way and stay, and only what it can pass under goes.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from services.arrays import Bools, Floats
-from services.rmm.sparse import Sites, extremes, floor_index
-from services.rmm.terrain.cloud import Cloud, planar_tree
+from services.rmm.sparse import Sites, floor_index
+from services.rmm.terrain.cloud import NEIGHBOURS, Cloud, planar_tree, survey
 from services.rmm.terrain.overhangs import overhanging
 from services.rmm.terrain.pyramid import fit_pyramid, heights
 
@@ -35,27 +37,38 @@ OBJECT_SHARE = 0.006
 OBJECT_SAMPLES = 2000
 
 
-def ground_points(cloud: Cloud, clearance: float, forced: bool) -> Bools:
-    """Which points to keep. Unless `forced`, buildings and trees go only if the cloud plainly has some."""
+def ground_of(points: Floats, clearance: float, forced: bool, drop_spikes: bool) -> tuple[Cloud, int]:
+    """The cloud to fit, and how many of the (n, 3) points were not ground.
+
+    Unless `forced`, buildings and trees go only if the cloud plainly has some.
+    """
+    cloud, removed = survey(points, drop_spikes), 0
     dense = cloud.spacing < DENSE_SPACING
-    keep = ~overhanging(cloud, clearance) if dense else np.ones(len(cloud.points), bool)
+    if dense and cloud.drop.max() > clearance:
+        # From all the points, as the ground under a thick branch looks like spikes until the branch has gone.
+        hanging = overhanging(points, cloud.spacing, cloud.pitch, clearance)
+        if removed := int(hanging.sum()):
+            cloud = survey(points[~hanging], drop_spikes)
+    standing = _buildings_and_trees(cloud, dense, forced)
+    if standing.any():
+        rest = survey(cloud.points[~standing], drop_spikes)
+        cloud = replace(rest, spikes=cloud.spikes + rest.spikes)
+    return cloud, removed + int(standing.sum())
 
-    low, high = extremes(cloud.points[:: 1 + len(keep) // 10**5, :2])
-    if dense:
-        # Stray returns must not make a small site look like a survey.
-        low, high = np.quantile(cloud.points[:: 1 + len(keep) // 10**5, :2], [0.01, 0.99], 0)
-    wide = (high - low).min() >= (NARROWEST_DENSE_SURVEY if dense else NARROWEST_SURVEY)
-    sheer = np.mean(cloud.drop > OBJECT_HEIGHT) > OBJECT_SHARE / 10
-    if not wide or not (forced or (sheer and cloud.spacing <= WIDEST_SPACING)):
-        return keep
 
+def _buildings_and_trees(cloud: Cloud, dense: bool, forced: bool) -> Bools:
+    none = np.zeros(len(cloud.points), bool)
+    # Stray returns must not make a small site look like a survey.
+    width = np.ptp(np.quantile(cloud.points[:100_000, :2], [0.01, 0.99], 0), 0).min()
+    sheer = np.mean(cloud.drop > OBJECT_HEIGHT) > OBJECT_SHARE / 10 and cloud.spacing <= WIDEST_SPACING
+    if width < (NARROWEST_DENSE_SURVEY if dense else NARROWEST_SURVEY) or not (forced or sheer):
+        return none
     above, allowed = _above_ground(cloud)
-    ground = above < allowed
-    if not forced and _object_share(cloud.points, ground) < OBJECT_SHARE:
-        return keep
+    if not forced and _object_share(cloud.points, above < allowed) < OBJECT_SHARE:
+        return none
     if dense:
-        return keep & (above < np.maximum(allowed, OBSTACLE_HEIGHT))
-    return ground & (cloud.depth < BLUNDER_DEPTH)
+        return above > np.maximum(allowed, OBSTACLE_HEIGHT)
+    return (above > allowed) | (cloud.depth > BLUNDER_DEPTH)
 
 
 def _above_ground(cloud: Cloud) -> tuple[Floats, Floats]:
@@ -67,6 +80,10 @@ def _above_ground(cloud: Cloud) -> tuple[Floats, Floats]:
     sound = cloud.depth < BLUNDER_DEPTH
     cells = Sites.group(floor_index(points[:, :2] / SEED_CELLS[-1]))[1]
     lowest = _lowest(points[sound], cells[sound])
+    # Blunders in twos and threes hide each other among all the points, but not among the lowest.
+    if len(lowest) > NEIGHBOURS:
+        floor = survey(lowest, drop_spikes=False)
+        lowest = floor.points[floor.depth < BLUNDER_DEPTH]
     admitted = lowest
     for size in SEED_CELLS:
         seeds = _lowest(admitted, Sites.group(floor_index(admitted[:, :2] / size))[1])

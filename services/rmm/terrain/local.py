@@ -21,6 +21,12 @@ STRETCH = 3.0
 OWN_EVIDENCE = 0.1
 NEARBY_EVIDENCE = 0.8
 
+# Range noise runs along the beam, so each of a lidar's lines on the ground is a tiny ramp. Where points cover
+# less than this share of the area that random ones would, their places are taken as blurred, by so many cells.
+EVEN_COVER = 0.75
+LINE_BLUR = 0.2
+COVER_BINS_PER_CELL = 4
+
 # The smaller the ridge, the less a patch's residual says of its error between the points. That error's
 # variance is about the residual's times 1 + this / √ridge.
 UNRESOLVED = 0.1
@@ -96,10 +102,13 @@ def fit_patches(bins: Bins, residual: Floats, cell: float, design: Design) -> Pa
     count, m = len(groups.nodes), len(design.mapping.bias)
     shares = _prior_shares(groups, design.penalties)
     beta, variance = np.empty((count, m), np.float32), np.empty(count, np.float32)
+    # Noise in the points' places acts as a ridge on each feature's slope.
+    steepness = (design.mapping.weights**2).sum(0) * design.mapping.amplitude**2
+    blur = LINE_BLUR**2 * groups.streakiness() * (not design.trend)
     for part in groups.parts:
         gram, weight = groups.gram(part)
         log_penalty = shares[part] @ np.log(design.penalties)
-        beta[part], minimum = ridge.solve(gram, np.exp(log_penalty))
+        beta[part], minimum = ridge.solve(gram, np.exp(log_penalty) + np.outer(blur[part], steepness))
         if design.trend:
             variance[part] = UNSURE_TREND * gram[:, m, m] / weight
         else:
@@ -141,6 +150,16 @@ class _Groups:
         order = order[with_blank(np.bincount(number, bins.count))[members[order]].sum(1) >= LEAST_POINTS]
         self.nodes, self._members = Sites(nodes[order]), members[order]
         self.parts = _parts(sizes[order], len(design.mapping.bias))
+
+    def streakiness(self) -> Floats:
+        """Each patch's rows, times how far they fall short of an even cover."""
+        side = COVER_BINS_PER_CELL
+        i, j = np.minimum(self._rows[:, :2] * side, side - 1).astype(np.int64).T
+        covered = np.zeros((len(self._size), side * side), bool)
+        covered[np.repeat(np.arange(len(self._size)), self._size), i * side + j] = True
+        cover = covered.sum(1)[self._members].sum(1)
+        by_chance = (side**2 * (1 - (1 - side**-2) ** self._size))[self._members].sum(1)
+        return self._size[self._members].sum(1) * np.maximum(EVEN_COVER - cover / by_chance, 0)
 
     def gram(self, part: slice) -> tuple[Floats, Floats]:
         """Each patch's [S y]ᵀ[S y], and the total weight of its rows."""

@@ -1,63 +1,84 @@
-"""Find branches, eaves and table tops: points with seen ground under them and headroom in between."""
+"""Find branches, eaves and table tops: points with seen ground under them and headroom in between.
+
+A solid thing either is seen to reach the ground, or leaves a hole in the ground's points. An overhang does neither.
+"""
 
 import numpy as np
 
 from services.arrays import Bools, Floats, Ints
 from services.rmm.sparse import Sites, box, floor_index, with_blank
-from services.rmm.terrain.cloud import Cloud
+from services.rmm.terrain.cloud import FINEST_SPACING, NEIGHBOURS, POINTS_AT_ONCE, planar_tree
 
-# A column is this many point spacings wide, so that it holds some of the ground under it.
-COLUMN_SPACINGS = 2.5
-# Where the cloud thins out, the columns double until they reach this many metres.
+# Metres. Points in one column can hold each other up. Columns double in width to look further for ground.
+NARROWEST_COLUMN = 0.1
 WIDEST_COLUMN = 1.0
-# Of the eight directions from a column, this many must hold points for it to be judged.
-LEAST_DIRECTIONS = 7
+# The ground may rise this much for each column's width, with no step in it: about 35°.
+RISE_PER_COLUMN = 1.5
+# Over seen ground, the nearest ground point is half their spacing away on average. Over a hole three spacings
+# wide it is about one.
+HOLE_SPACINGS = 0.8
+# Between a scanner's lines the ground is unseen anyway, so there a hole must be this many pitches from it.
+HOLE_PITCHES = 1.5
+# No one point counts as more than this many times as far as makes a hole.
+DEEPEST_HOLE = 2.5
 
-_DIRECTIONS = np.delete(box(-1, 1, 2), 4, 0)
 
+def overhanging(points: Floats, usual_spacing: float, pitch: float, clearance: float) -> Bools:
+    """Which points hang more than `clearance` over the ground."""
+    hanging = _raised(points, max(2 * usual_spacing, NARROWEST_COLUMN), clearance)
+    raised, low = points[hanging], points[~hanging]
+    if not len(raised) or len(low) < NEIGHBOURS:
+        return np.zeros(len(hanging), bool)
 
-def overhanging(cloud: Cloud, clearance: float) -> Bools:
-    """Which points have ground more than `clearance` below them in every direction.
+    ground = planar_tree(low)
+    gap, spacing, headroom = np.empty((3, len(raised)), np.float32)
+    for start in range(0, len(raised), POINTS_AT_ONCE):
+        part = slice(start, start + POINTS_AT_ONCE)
+        distance, near = ground.query(raised[part, :2], NEIGHBOURS)
+        gap[part] = distance[:, 0]
+        spacing[part] = np.sqrt(np.pi * (distance[:, -1] ** 2 - distance[:, 0] ** 2) / (NEIGHBOURS - 1))
+        headroom[part] = raised[part, 2] - np.median(low[near, 2], 1)
 
-    The top of a box has ground beside it but not on all sides, and a post is joined to the ground.
-    """
-    points = cloud.points
-    hanging, unsure = np.zeros(len(points), bool), np.ones(len(points), bool)
-    if not (cloud.drop > clearance).any():
-        return hanging
-    width = COLUMN_SPACINGS * cloud.spacing
-    while unsure.any() and width <= WIDEST_COLUMN:
-        columns, column = Sites.group(floor_index(points[:, :2] / width))
-        top = _standing_top(points[:, 2], column, clearance)
-        padded = with_blank(top, np.nan)
-        beside = np.fmin(*(padded[columns.around(columns.points, n * _DIRECTIONS)] for n in (1, 2)))
-        judged = (~np.isnan(beside)).sum(1) >= LEAST_DIRECTIONS
-        # NaN, with no neighbour at all, compares as false below.
-        floor = np.fmax.reduce(beside, 1)
-        bottom = np.full(len(columns), np.inf)
-        np.minimum.at(bottom, column, points[:, 2])
+    # One point's gap is mostly chance, and the rim of a solid has none, so the points round it decide together.
+    voxels, voxel = Sites.group(floor_index(raised / (clearance / 2)))
+    around = voxels.around(voxels.points, box(-1, 1, 3))
+    count = with_blank(np.bincount(voxel))[around].sum(1)
 
-        z = points[:, 2]
-        afloat = (z > top[column]) | (bottom > floor + clearance)[column]
-        found = afloat & (z > floor[column] + clearance)
-        # At the cloud's rim no width will do, so there a point's own column has the last word.
-        last = 2 * width > WIDEST_COLUMN
-        hanging |= unsure & found & (judged[column] | (last & (z > top[column])))
-        # A wider column may yet find ground all round a thick crown, but must see it under the point too.
-        hanging |= ~unsure & found & (z > top[column]) & _has_hanging(hanging, column)
-        unsure &= ~judged[column]
-        width *= 2
+    def local_mean(values: Floats) -> Floats:
+        return (with_blank(np.bincount(voxel, values))[around].sum(1) / count)[voxel]
+
+    hole = np.maximum(HOLE_SPACINGS * local_mean(spacing), HOLE_PITCHES * pitch * (pitch > usual_spacing))
+    depth = np.minimum(gap / np.maximum(hole, FINEST_SPACING), DEEPEST_HOLE)
+    hanging[hanging] = (headroom > clearance) & (local_mean(depth) < 1)
     return hanging
 
 
-def _has_hanging(hanging: Bools, column: Ints) -> Bools:
-    return (np.bincount(column, hanging) > 0)[column]
+def _raised(points: Floats, width: float, clearance: float) -> Bools:
+    """Which points nothing holds up to within `clearance` of lower points nearby."""
+    z = points[:, 2]
+    columns, column = Sites.group(floor_index(points[:, :2] / width))
+    bottom = _least(z, column, len(columns))
+    afloat = z > _standing_top(z, column, bottom, clearance)[column]
+
+    floor, least, wide, member = np.full(len(columns), np.inf), bottom, columns, np.arange(len(columns))
+    while True:
+        around = with_blank(least, np.inf)[wide.around(wide.points, box(-1, 1, 2))].min(1)
+        floor = np.minimum(floor, around[member] + RISE_PER_COLUMN * width)
+        if (width := 2 * width) > WIDEST_COLUMN:
+            return afloat | (bottom > floor + clearance)[column]
+        wide, parent = Sites.group(wide.points // 2)
+        least, member = _least(least, parent, len(wide)), parent[member]
 
 
-def _standing_top(z: Floats, column: Ints, clearance: float) -> Floats:
+def _least(z: Floats, column: Ints, columns: int) -> Floats:
+    least = np.full(columns, np.inf)
+    np.minimum.at(least, column, z)
+    return least
+
+
+def _standing_top(z: Floats, column: Ints, bottom: Floats, clearance: float) -> Floats:
     """For each column, how high its points reach from the lowest before the first gap of `clearance`."""
-    top = np.full(column.max() + 1, np.inf)
-    np.minimum.at(top, column, z)
+    top = bottom.copy()
     while len(z):
         joined = z <= top[column] + clearance
         grew = np.bincount(column[joined], minlength=len(top)) > 0

@@ -83,9 +83,13 @@ def _level_ground(bins: Bins, cell: float) -> Tier:
     """The mean height, for a block's width round the data."""
     step, z = cell / STEPS_PER_CELL, bins.points[:, 2]
     blocks = Sites.group(spline.locate(bins.points[:, :2] / step)[0])[0].spread(box(-1, 1, 2))
+    return level_tier(step, blocks, float(np.average(z, weights=bins.count)), float(z.std()))
+
+
+def level_tier(step: float, blocks: Sites, height: float, std: float) -> Tier:
+    """A tier that is the same everywhere."""
     shape = (len(blocks), SIDE, SIDE)
-    mean = np.average(z, weights=bins.count)
-    return Tier(step, blocks, np.full(shape, mean), np.full(shape, z.var(), np.float32), float(z.std()))
+    return Tier(step, blocks, np.full(shape, height, np.float64), np.full(shape, std**2, np.float32), std)
 
 
 def _add_level(above: Tier, fitted: Patches, design: Design) -> Tier:
