@@ -1,0 +1,106 @@
+"""Learn an arm from a log of its normal work."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from services.arrays import Bools, Columns, Floats, Ints
+from services.face import Json, Progress
+from services.lidar import validation
+from services.lidar.anomaly import Expectation
+from services.lidar.clustering_fit import fit_selector
+from services.lidar.collision_fit import fit_alarm
+from services.lidar.density import Density, inputs
+from services.lidar.detector import Detector
+from services.lidar.frames import Frames
+from services.lidar.kinematics import Arm
+from services.lidar.log import Log, read_log
+from services.lidar.model import LidarModel, Shape
+from services.lidar.noise import Noise
+from services.lidar.novelty import fit_familiar
+from services.lidar.published_fit import fit_hierarchy
+from services.lidar.report import density_report, log_report, selector_report, visits_report
+from services.lidar.settings import LidarSettings
+from services.lidar.silence import Silence
+from services.lidar.training import train_density
+from services.lidar.visits import find_visits
+
+# The most readings used to train the density, and to validate it. More add time and memory, and little else.
+TRAINING_READINGS = 1_000_000
+VALIDATION_READINGS = 400_000
+
+
+def fit(observations: Columns, settings: LidarSettings, progress: Progress) -> LidarModel:
+    log = read_log(observations, settings)
+    shape = Shape(observations["q"].shape[1], observations["ranges"].shape[1], log.period)
+    method = fit_hierarchy if settings.method == "published" else fit_detector
+    judge, found = method(log, shape.sensors, settings, np.random.default_rng(0), progress)
+    return LidarModel(settings, shape, judge, log_report(log, shape, settings) | found)
+
+
+def fit_detector(
+    log: Log, sensors: int, settings: LidarSettings, rng: np.random.Generator, progress: Progress
+) -> tuple[Detector, Json]:
+    arm, range_max, channels = settings.arm(), settings.range_max_metres, log.frames.y.shape[1]
+    fold, lidars = validation.folds(len(log), rng), np.s_[:, :sensors]
+
+    # What should each sensor read at each pose? A long log is thinned, and visitors are left out.
+    stride = 1 + len(log) * channels // TRAINING_READINGS
+    sample = log.frames[::stride]
+    visits = find_visits(sample)
+    usual = ~log.other & ~np.repeat(visits, stride, 0)[: len(log)]
+    density = _fit_density(sample, usual[::stride], fold[::stride], arm, range_max, rng, progress)
+
+    # How wrong is that on frames that its networks have not seen?
+    rows = validation.stretches(len(log), VALIDATION_READINGS // channels)
+    held, returns = log[rows], usual[rows] & (log.frames.y[rows] < range_max)
+    y = held.frames.y
+    mixture = validation.held_out(density, arm, held.frames, fold[rows])
+    density = replace(density, widening=validation.widening(mixture, y, returns))
+    normal = Expectation.of(mixture.widened(density.widening))
+    noise = Noise.of(y[lidars], (y - normal.expected)[lidars], returns[lidars])
+    progress(0.85)
+
+    # Learn to tell visitors from those errors, and set the alarm by the errors that remain.
+    clean = replace(held, frames=replace(held.frames, y=np.where(usual[rows], y, normal.expected)))
+    classifier, threshold, alarm_report = fit_alarm(clean, fold[rows] % 2, normal, noise, settings, rng)
+    silence = Silence.usual(channels, log.period, range_max)
+    progress(0.95)
+
+    detector = Detector(
+        density=density,
+        noise=noise,
+        classifier=classifier,
+        selector=fit_selector(replace(log, other=~usual), sensors, density, arm, rng),
+        familiar=fit_familiar(sample.q, fold[::stride]),
+        silence=silence.calibrated(clean.frames, normal.low, normal.high, normal.miss),
+        threshold=threshold,
+        collision_range=settings.collision_metres,
+        period=log.period,
+        sensors=sensors,
+    )
+    return detector, (
+        alarm_report
+        | density_report(density, normal, y[lidars], returns[lidars], settings)
+        | selector_report(detector.selector, log)
+        | visits_report(sample, visits)
+    )
+
+
+def _fit_density(
+    frames: Frames,
+    usual: Bools,
+    fold: Ints,
+    arm: Arm | None,
+    range_max: float,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Density:
+    def inputs_at(q: Floats) -> Floats:
+        blocks = np.array_split(np.repeat(q[:, None], frames.y.shape[1], 1), 1 + len(q) // 1000)
+        return np.concatenate([inputs(block, arm)[0] for block in blocks])
+
+    x, moment = inputs_at(frames.q), 1e-3
+    speed = (x - inputs_at(frames.q - moment * frames.dq)) / moment
+    blind = validation.blind_members(fold)
+    return train_density(x, speed, frames.y, usual, blind, range_max, rng, lambda done: progress(0.8 * done))
