@@ -1,0 +1,203 @@
+"""Occupancy models against floor plans whose truth is known."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from services.errors import InvalidInput, TooLarge
+from services.rmm.occupancy.fit import fit
+from services.rmm.occupancy.model import load
+from services.rmm.occupancy.settings import Settings
+from services.rmm.occupancy.states import FREE, OCCUPIED, UNKNOWN
+from services.simulate import floors
+
+PATROL = floors.warehouse_patrol(seed=1)
+AISLE = np.array([(0, 0, 10, 4)], float)
+WITH_PALLET = np.vstack([AISLE, (5, 1.5, 6.2, 2.3)])
+PALLET_FACE = np.c_[np.full(13, 5.0), np.linspace(1.6, 2.2, 13)]
+
+
+def fitted(*parts, **settings):
+    """As the service has it: through an artifact."""
+    names = {name for part in parts for name in part}
+    columns = {
+        name: np.concatenate([part.get(name, np.full(len(part["x"]), np.nan)) for part in parts]) for name in names
+    }
+    return load(*fit(columns, Settings(**settings), lambda _: None).to_arrays())
+
+
+def states(model, points):
+    return model.query(np.array(points, float))[1]
+
+
+def visits(*spells):
+    """Scans from near one spot, of each (boxes, count) in turn."""
+    rng = np.random.default_rng(2)
+    return [
+        floors.scans(boxes, rng.normal(2, 0.1, (count, 2)), seed=n, start=floors.START + 10_000 * n)
+        for n, (boxes, count) in enumerate(spells)
+    ]
+
+
+def untimed(columns):
+    return {name: values for name, values in columns.items() if name != "t"}
+
+
+@pytest.fixture(scope="module")
+def warehouse():
+    return fitted(PATROL)
+
+
+def test_new_hits_are_occupied_open_floor_is_free_and_the_unseen_is_unknown(warehouse):
+    later = floors.warehouse_patrol(seed=3, count=17)
+    hits, origins = np.c_[later["x"], later["y"]], np.c_[later["origin_x"], later["origin_y"]]
+    assert np.mean(states(warehouse, hits) == OCCUPIED) > 0.98
+    assert not np.any(states(warehouse, hits) == FREE)
+    assert np.mean(states(warehouse, (hits + origins) / 2) == FREE) > 0.97
+    p, state = warehouse.query(np.array([(7, 4.1), (-3, 5), (1e8, -1e8)]))
+    assert_array_equal(state, UNKNOWN)
+    assert np.isnan(p[1:]).all()
+
+
+def test_nothing_solid_or_outside_is_free(warehouse):
+    points = np.random.default_rng(4).uniform([-2, -2], [26, 18], (200_000, 2))
+    inside = ((points[:, None] > floors.WAREHOUSE[:, :2]) & (points[:, None] < floors.WAREHOUSE[:, 2:])).all(2)
+    assert not np.any(states(warehouse, points[~inside[:, 0] | inside[:, 1:].any(1)]) == FREE)
+
+
+@pytest.mark.parametrize("columns", [PATROL, untimed(PATROL)], ids=["timed", "untimed"])
+def test_the_order_of_the_rows_changes_nothing(columns):
+    order = np.random.default_rng(5).permutation(len(columns["x"]))
+    one, other = fitted(columns), fitted({name: values[order] for name, values in columns.items()})
+    assert_array_equal(one.odds.values, other.odds.values)
+    assert one.header == other.header
+
+
+@pytest.mark.parametrize("old", [5, 400])
+def test_a_few_new_scans_overrule_any_number_of_old_ones(old):
+    empty, put_down, stays, taken = visits((AISLE, old), (WITH_PALLET, 3), (WITH_PALLET, old), (AISLE, 4))
+    assert_array_equal(states(fitted(empty), PALLET_FACE), FREE)
+    assert_array_equal(states(fitted(empty, put_down), PALLET_FACE), OCCUPIED)
+    gone = fitted(empty, put_down, stays, taken)
+    assert_array_equal(states(gone, PALLET_FACE), FREE)
+    assert_array_equal(states(gone, [(10, 2), (4, 0), (7, 4)]), OCCUPIED)
+
+
+def test_a_pallet_that_keeps_coming_and_going_is_followed_each_time():
+    spells = visits(*[(AISLE, 5), (WITH_PALLET, 5)] * 5)
+    assert_array_equal(states(fitted(*spells), PALLET_FACE), OCCUPIED)
+    assert_array_equal(states(fitted(*spells[:-1]), PALLET_FACE), FREE)
+
+
+def test_without_times_all_evidence_counts_alike():
+    spells = visits((WITH_PALLET, 50), (AISLE, 4))
+    assert_array_equal(states(fitted(*map(untimed, spells)), PALLET_FACE), OCCUPIED)
+
+
+def test_a_thin_leg_that_most_beams_miss_is_never_free():
+    scans = visits((np.vstack([AISLE, (6, 2, 6.025, 2.025)]), 120))[0]
+    for last in range(30, 120, 3):
+        model = fitted({name: values[: 360 * last] for name, values in scans.items()})
+        assert states(model, [(6.01, 2.01)])[0] != FREE, last
+
+
+def test_old_evidence_fades_to_unknown_and_the_newest_does_not():
+    old = visits((AISLE, 100))[0]
+    places = np.array([(3, 2), (0, 2), (103, 2), (100, 2)], float)
+
+    def after(seconds, **settings):
+        new = floors.scans(AISLE + np.array([100, 0, 100, 0]), np.full((10, 2), [102, 2.0]), 6, start=old["t"][-1] + seconds)
+        return fitted(old, new, **settings).query(places)
+
+    assert after(1e6)[1].tolist() == [FREE, OCCUPIED, FREE, OCCUPIED]
+    assert after(3e4, half_life=3600)[1].tolist() == [UNKNOWN, UNKNOWN, FREE, OCCUPIED]
+    fresh, halved = (np.log(p / (1 - p))[0] for p, _ in (after(0, half_life=3600), after(3600, half_life=3600)))
+    assert_allclose(halved, fresh / 2, rtol=0.05)
+
+
+def test_a_beam_with_no_return_clears_only_when_that_is_valid():
+    wall, beams = visits((AISLE, 1), (AISLE + np.array([-20, -20, 20, 20]), 10))
+    beams["occupied"][:] = 0
+    wall = {name: values[:5] for name, values in wall.items()}
+    assert states(fitted(wall, beams), [(-3, 2)])[0] == UNKNOWN
+    assert states(fitted(wall, beams, inf_is_valid=True), [(-3, 2), (-20, 2)]).tolist() == [FREE, UNKNOWN]
+    with pytest.raises(InvalidInput, match="inf_is_valid"):
+        fitted(beams)
+
+
+@pytest.mark.parametrize("method", ["default", "published"])
+def test_labelled_points_make_a_map(method):
+    x, y = np.random.default_rng(7).uniform(0, 5, (2, 5000))
+    model = fitted({"x": x, "y": y, "occupied": 1.0 * (np.hypot(x - 2, y - 2) < 1)}, method=method, scale=3)
+    assert states(model, [(2, 2), (4, 4), (50, 50)]).tolist() == [OCCUPIED, FREE, UNKNOWN]
+
+
+def test_two_sites_far_apart_cost_only_their_data(warehouse):
+    far = {name: values + 9e7 * (name[-1] in "xy") for name, values in PATROL.items()}
+    model = fitted(PATROL, far)
+    assert model.nbytes < 2.05 * warehouse.nbytes
+    assert_array_equal(states(model, np.array([(2, 2), (0, 5)]) + 9e7), [FREE, OCCUPIED])
+    assert np.nanmax(model.floor_plan().raster("state", 2.0**20 * np.arange(256), 2.0**20 * np.arange(255, -1, -1))) == 1
+
+
+@pytest.mark.parametrize("pixel", [0.013, 0.05, 0.125, 0.8])
+def test_a_state_pixel_is_the_worst_of_its_cells(warehouse, pixel):
+    xs, ys = -0.8 + pixel * (np.arange(32) + 0.5), pixel * (np.arange(24, 0, -1) - 0.5)
+    within = pixel * np.linspace(-0.499, 0.499, 20)
+    x, y = np.meshgrid((xs[:, None] + within).ravel(), (ys[:, None] + within).ravel())
+    worst = states(warehouse, np.c_[x.ravel(), y.ravel()]).reshape(24, 20, 32, 20).max((1, 3))
+    assert_array_equal(warehouse.floor_plan().raster("state", xs, ys), np.array([0, np.nan, 1])[worst])
+
+
+def test_probability_pixels_are_what_queries_answer(warehouse):
+    xs, ys = np.linspace(-2, 9, 150), np.linspace(6, -2, 120)
+    p = warehouse.query(np.stack(np.meshgrid(xs, ys), 2).reshape(-1, 2))[0]
+    assert_allclose(warehouse.floor_plan().raster("probability", xs, ys).ravel(), p, atol=1e-5)
+
+
+def test_a_path_is_judged_as_by_a_disc_moved_in_small_steps(warehouse):
+    rng = np.random.default_rng(8)
+    cells = np.stack(np.meshgrid(*(0.05 * (np.arange(-40, n) + 0.5) for n in (520, 360))), 2).reshape(-1, 2)
+    cells, state = (a[states(warehouse, cells) != FREE] for a in (cells, states(warehouse, cells)))
+    verdicts = set()
+    for _ in range(25):
+        path, radius = floors.PATROL[rng.integers(10)] + np.cumsum(rng.normal(0, 0.7, (3, 2)), 0), rng.uniform(0, 0.5)
+        centres = np.concatenate([np.linspace(a, b, 300) for a, b in (path[:2], path[1:])])
+        near = (np.abs(cells - path[1]) < 3).all(1)
+        touched = np.linalg.norm(centres[:, None] - cells[near], axis=2) <= radius + 0.05 * 0.5**0.5
+        found = warehouse.check_path(path, radius)
+        assert found.state == state[near][touched.any(0)].max(initial=FREE)
+        if found.state != FREE:
+            assert_allclose(found.blocked_at, centres[touched.any(1).argmax()], atol=0.01)
+        verdicts.add((found.state, found.blocked_at is None))
+    assert verdicts >= {(FREE, True), (OCCUPIED, False)}
+
+
+def test_a_path_of_one_point_or_of_absurd_length_gets_its_answer(warehouse):
+    assert warehouse.check_path(np.array([[2.0, 2]]), 0.3) == (FREE, None)
+    with pytest.raises(TooLarge, match="in parts"):
+        warehouse.check_path(np.array([[2.0, 2], [1e8, 2]]), 0.3)
+
+
+def test_a_3d_map_tells_a_table_from_the_space_under_and_over_it():
+    rng, boxes = np.random.default_rng(9), np.array([(0, 0, 0, 6, 5, 3), (2, 2, 1.0, 4, 3, 1.1)])
+    scans = []
+    for t, origin in enumerate(np.array([(1, 1, 0.5), (5, 4, 0.5), (1, 4, 2), (5, 1, 2)] * 2)):
+        beams = rng.normal(size=(6000, 3))
+        beams /= np.linalg.norm(beams, axis=1, keepdims=True)
+        ends = origin + beams * floors.ranges(boxes, origin, beams)[:, None]
+        row = {"occupied": 1, "t": t} | {f"origin_{axis}": at for axis, at in zip("xyz", origin, strict=True)}
+        scans.append(dict(zip("xyz", ends.T, strict=True)) | {name: np.full(6000, at, float) for name, at in row.items()})
+    model = fitted(*scans)
+    column = [(3, 2.5, z) for z in (-2, 0, 0.5, 1.05, 2)]
+    assert states(model, column).tolist() == [UNKNOWN, OCCUPIED, FREE, OCCUPIED, FREE]
+    assert model.check_path(np.array([(1, 2.5, 2), (5, 2.5, 2)]), 0.3).state == FREE
+    assert model.check_path(np.array([(1, 2.5, 1.3), (5, 2.5, 1.3)]), 0.3).state == OCCUPIED
+
+    def over_table(layer, *heights):
+        return model.floor_plan(*heights).raster(layer, np.array([3.05, 3.15]), np.array([2.55, 2.45]))[0, 0]
+
+    assert_array_equal([over_table("state", *band) for band in ((1.7, 2.3), (0.5, 2), (4, 9), (-1e300, 1e300))], [0, 1, np.nan, 1])
+    assert over_table("probability", 1.7, 2.3) < 0.1 < 0.65 < over_table("probability", 0.5, 2)
+    with pytest.raises(InvalidInput, match="This map is 3D"):
+        model.query(np.zeros((1, 2)))

@@ -1,0 +1,202 @@
+"""Terrain models against landscapes whose truth is known."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.interpolate import LinearNDInterpolator
+
+from services.errors import InvalidInput
+from services.rmm.terrain.fit import fit
+from services.rmm.terrain.model import load
+from services.rmm.terrain.settings import Settings
+from services.simulate import floors, terrain
+
+COUNTRY = terrain.open_country(seed=1, count=6400)
+PROBES = np.random.default_rng(2).uniform(4, 76, (2, 2000))
+
+
+def fitted(points, **settings):
+    """As the service has it: through an artifact."""
+    columns = terrain.Scene(np.asarray(points, float), None).columns
+    return load(*fit(columns, Settings(**settings), lambda _: None).to_arrays())
+
+
+def rms(error):
+    return np.sqrt(np.mean(error**2))
+
+
+def error(model, truth=COUNTRY.truth, at=PROBES):
+    return model.query(*at).z - truth(*at)
+
+
+@pytest.fixture(scope="module")
+def country():
+    return fitted(COUNTRY.points)
+
+
+def test_heights_beat_triangulation_and_the_noise(country):
+    linear = LinearNDInterpolator(COUNTRY.points[:, :2], COUNTRY.points[:, 2])(*PROBES)
+    assert rms(error(country)) < 0.6 * rms(linear - COUNTRY.truth(*PROBES)) < 0.03
+
+
+def test_the_interval_holds_about_95_percent_of_new_points(country):
+    missed = error(country) + np.random.default_rng(3).normal(0, 0.03, PROBES.shape[1])
+    assert 0.93 < np.mean(np.abs(missed) < 1.96 * country.query(*PROBES).std) < 0.985
+    assert 0.025 < country.report["validation"]["rmse"] < 0.04
+
+
+def test_slope_is_that_of_the_heights(country):
+    x, y = PROBES
+    east, north = ((country.query(x + dx, y + dy).z - country.query(x - dx, y - dy).z) / 0.02 for dx, dy in np.eye(2) / 100)
+    assert_allclose(country.query(x, y).slope, np.arctan(np.hypot(east, north)), atol=1e-3)
+
+
+def test_a_hole_is_filled_with_a_wider_interval_and_far_places_are_unknown(country):
+    model = fitted(COUNTRY.points[np.hypot(*(COUNTRY.points[:, :2] - 40).T) > 6])
+    middle = np.array([[40.0], [40.0]])
+    std = model.query(*middle).std[0]
+    assert abs(error(model, at=middle)[0]) < 1.96 * std
+    assert std > 3 * country.query(*middle).std[0]
+    assert np.isnan(model.query(np.array([100, -20, 1e8]), np.array([40, 40, -1e8]))).all()
+
+
+@pytest.mark.parametrize("max_gap", [3, 25, 5000])
+def test_max_gap_is_where_answers_end(max_gap):
+    z = fitted(COUNTRY.points, max_gap=max_gap).query(80 + max_gap * np.array([0.6, 1.1]), np.full(2, 40.0)).z
+    assert np.isnan(z).tolist() == [False, True]
+
+
+def test_spikes_are_rejected(country):
+    rng, points = np.random.default_rng(4), COUNTRY.points.copy()
+    points[:128, 2] += rng.uniform(1, 30, 128) * rng.choice([-1, 1], 128)
+    model = fitted(points)
+    assert 125 <= model.report["spikes"] <= 132
+    assert rms(error(model)) < 1.1 * rms(error(country))
+
+
+def test_utm_coordinates_and_altitude_lose_nothing(country):
+    shift = np.array([512_700.3, 5_403_547.7, 4000])
+    z = fitted(COUNTRY.points + shift).query(*(PROBES + shift[:2, None])).z
+    assert rms(z - 4000 - COUNTRY.truth(*PROBES)) < 1.1 * rms(error(country))
+
+
+@pytest.mark.parametrize(
+    "others",
+    [COUNTRY.points + np.array([1e5, -3e4, 900]), [(9e7, -9e7, 5e7)], 9e7 + np.eye(3)],
+    ids=["a second site", "a wild point", "a wild clump"],
+)
+def test_far_data_costs_only_itself(country, others):
+    model = fitted(np.vstack([COUNTRY.points, others]))
+    assert model.nbytes < 2.5 * country.nbytes
+    assert rms(error(model)) < 1.1 * rms(error(country))
+    assert np.isnan(model.query(np.array([5e4]), np.array([-1.5e4])).z[0])
+
+
+def test_the_order_of_the_rows_changes_nothing(country):
+    arrays, meta = fitted(COUNTRY.points[::-1]).to_arrays()
+    assert meta == country.to_arrays()[1]
+    for name, expected in country.to_arrays()[0].items():
+        assert_array_equal(arrays[name], expected)
+
+
+@pytest.mark.parametrize("pixel", [0.07, 0.6, 9])
+def test_rasters_show_what_queries_answer(pixel):
+    model = fitted(COUNTRY.points, max_gap=60)
+    xs, ys = 60 + pixel * np.arange(-100, 200), 30 - pixel * np.arange(-90, 110)
+    expected = model.query(*(axis.ravel() for axis in np.meshgrid(xs, ys)))
+    for layer, values in zip(("elevation", "std", "slope"), expected, strict=True):
+        drawn = model.raster(layer, xs, ys).ravel()
+        both = ~np.isnan(drawn + values)
+        assert np.mean(np.isnan(drawn) != np.isnan(values)) < 1e-3
+        assert_allclose(drawn[both], values[both], rtol=1e-4, atol=1e-4)
+
+
+def test_hillshade_is_lit_from_the_north_west():
+    x, y = COUNTRY.points[:, :2].T
+    shade = fitted(np.c_[x, y, -0.3 * np.hypot(x - 40, y - 40)]).raster("hillshade", np.array([20.0, 60]), np.array([60.0, 20]))
+    assert shade[0, 0] > shade[0, 1] > shade[1, 1]
+
+
+def test_scan_lines_and_repeated_scans_still_make_a_surface():
+    rng = np.random.default_rng(5)
+    x, y = np.meshgrid(np.arange(0, 80, 0.1), np.arange(1, 80, 2.0))
+    lines = np.c_[x.ravel(), y.ravel(), COUNTRY.truth(x, y).ravel() + rng.normal(0, 0.03, x.size)]
+    repeated = np.tile(COUNTRY.points[:1500], (20, 1))
+    for points in (lines, repeated, repeated + rng.normal(0, 0.01, repeated.shape)):
+        assert rms(error(fitted(points))) < 0.04
+
+
+def test_buildings_and_trees_go_unless_all_is_asked_for():
+    town = terrain.town(seed=6)
+    objects = np.array([*(house[:2] for house in terrain.HOUSES), (120, 65)], float).T
+    assert np.abs(error(fitted(town.points), town.truth, objects)).max() < 0.7
+    assert error(fitted(town.points, surface="all"), town.truth, objects).min() > 2
+
+
+def test_a_bare_cliff_keeps_its_edge_unless_ground_is_forced():
+    points = COUNTRY.points + np.outer(COUNTRY.points[:, 0] > 40, [0, 0, 8])
+    assert fitted(points).report["not_ground"] == 0
+    assert fitted(points, surface="ground").report["not_ground"] > 0
+
+
+def test_a_rover_keeps_its_rocks_and_kerb_but_drives_under_the_tree():
+    yard = terrain.rover_yard(seed=7)
+    model = fitted(yard.points)
+    rocks = np.array(terrain.ROCKS)
+    assert np.all(np.abs(error(model, yard.truth, rocks[:, :2].T)) < 0.25 * rocks[:, 3])
+    for side in (-0.2, 0.2):
+        kerb = np.stack([np.full(50, terrain.KERB_X + side), np.linspace(1, 19, 50)])
+        assert rms(error(model, yard.truth, kerb)) < 0.1 * terrain.KERB_HEIGHT
+    under_tree = np.array(terrain.TREE[:2])[:, None] + np.random.default_rng(8).uniform(-2, 2, (2, 500))
+    assert np.abs(error(model, yard.truth, under_tree)).max() < 0.02
+
+
+def test_clearance_decides_what_hangs_and_a_crate_never_does():
+    rng = np.random.default_rng(9)
+    x, y = rng.uniform(0, 6, (2, 14_400))
+    floor = np.c_[x, y, 0.8 * (np.maximum(np.abs(x - 4.5), np.abs(y - 4.5)) < 0.2)]
+    branch = np.c_[rng.uniform(1, 5, 3000), rng.normal(2, 0.04, 3000), rng.normal(1.2, 0.04, 3000)]
+    for clearance, under_branch in ((0.5, 0), (1.5, 1.1)):
+        z = fitted(np.vstack([floor, branch]), clearance=clearance).query(np.array([3, 4.5]), np.array([2, 4.5])).z
+        assert_allclose(z, [under_branch, 0.8], atol=0.2)
+
+
+def test_a_spinning_lidar_sees_level_ground_a_rock_and_a_wall_but_no_roof():
+    boxes = np.array(
+        [(-30, -30, -1, 30, 30, 0), (-4, -2, 0, -3.5, -1.5, 0.4), (7, -5, 0, 7.2, 5, 2), (-1.5, 2.5, 2, 1.5, 5, 2.2)]
+    )
+    around, up = (a.ravel() for a in np.meshgrid(np.radians(np.arange(0, 360, 0.4)), np.radians(np.arange(-30, 25, 1.8))))
+    beams, origin = np.c_[np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)], np.array([0, 0, 1.0])
+    ranges = floors.ranges(boxes, origin, beams) + np.random.default_rng(10).normal(0, 0.01, len(beams))
+    model = fitted(origin + (beams * ranges.clip(max=99)[:, None])[ranges < 20])
+    rock, wall = model.query(np.array([-3.65, 7.0]), np.array([-1.65, 0])).z
+    assert rock > 0.3
+    assert wall > 0.7
+    assert np.abs(model.query(np.zeros(40), np.linspace(2, 4.5, 40)).z).max() < 0.03
+
+
+@pytest.mark.parametrize("count", [3, 12, 13, 100])
+def test_a_few_level_points_are_enough(count):
+    points = COUNTRY.points[:count] * [1, 1, 0] + [0, 0, 7]
+    assert_allclose(fitted(points).query(*points[:, :2].T).z, 7)
+
+
+def test_a_cloud_that_cannot_be_a_map_is_refused_with_the_reason():
+    with pytest.raises(InvalidInput, match="only 2 place"):
+        fitted([(0, 0, 0), (0, 0, 1), (1, 1, 1)])
+    with pytest.raises(InvalidInput, match="leaves nothing known"):
+        fitted(COUNTRY.points, max_gap=1e-4)
+
+
+def test_the_published_method_answers_from_its_own_features_and_only_near_data(country):
+    model = fitted(COUNTRY.points, method="published", features=200, scale=0.4)
+    assert_allclose(model.query(*PROBES).z, model.published(PROBES.T))
+    assert rms(error(country)) < rms(error(model)) < 0.2
+    assert_allclose(model.raster("elevation", np.array([9.0, 500]), np.array([9.0, 8]))[0], [model.published(np.array([[9.0, 9]]))[0], np.nan], rtol=1e-5)
+
+
+@pytest.mark.parametrize("change", [{"levels": [[1.0, 10**6]]}, {"quantum": 0}, {"activation": "sin"}, {"kind": "x"}])
+def test_a_tampered_artifact_is_refused(country, change):
+    arrays, meta = country.to_arrays()
+    with pytest.raises(InvalidInput, match="artifact"):
+        load(arrays, meta | change)
