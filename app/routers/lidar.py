@@ -96,4 +96,9 @@ def _answer(active: Lidar, limits: Limits, carried: str | None, rows: Rows) -> J
     history = context.decode(carried if given is None else given, model.history_shapes, owner)
     answer = model.classify(columns, history)
     named = {field: NAMES[answer[field]] for field in ("label", "depth_label") if field in answer}
-    return {"version": active.version, **answer, **named, "context": context.encode(history, model.history_shapes, owner)}
+    return {
+        "version": active.version,
+        **answer,
+        **named,
+        "context": context.encode(history, model.history_shapes, owner),
+    }

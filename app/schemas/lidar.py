@@ -8,7 +8,9 @@ from app.schemas.models import Time, example
 
 Range = Annotated[
     float | Literal["inf", "-inf"] | None,
-    Field(description='Null, `"inf"` or at least `range_max` is no return. `"-inf"` is too close, and reads 0.'),
+    Field(
+        description='Null, `"inf"` or at least `range_max` is no return. `"-inf"` is too close, and reads 0.'
+    ),
 ]
 Label = Literal["no_return", "unknown", "collision", "other", "self", "background"]
 
@@ -58,10 +60,18 @@ class Classification(BaseModel):
     log_odds: list[list[float]] = Field(description="That something is in the way.")
     p_self: list[list[float]] = Field(description="That the usual surface here is the arm.")
     p_collision: list[list[float]] = Field(description="That this is a contact.")
-    moving: list[list[bool]] = Field(description="The reading changes in a way that the arm's motion does not explain.")
-    silent: list[list[bool]] = Field(description="The sensor should see something, but is dead, covered or frozen.")
-    expected: list[list[float]] = Field(description="The median of a normal reading; `range_max` is no return.")
+    moving: list[list[bool]] = Field(
+        description="The reading changes in a way that the arm's motion does not explain."
+    )
+    silent: list[list[bool]] = Field(
+        description="The sensor should see something, but is dead, covered or frozen."
+    )
+    expected: list[list[float]] = Field(
+        description="The median of a normal reading; `range_max` is no return."
+    )
     low: list[list[float]] = Field(description="With `high`, the 95% interval of a normal reading.")
     high: list[list[float]]
-    depth_label: list[list[list[Label]]] | None = Field(None, description="With `depth_grid`: frames × rows × columns.")
+    depth_label: list[list[list[Label]]] | None = Field(
+        None, description="With `depth_grid`: frames × rows × columns."
+    )
     context: str = Field(description="Send it with the next call.")

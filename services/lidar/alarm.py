@@ -38,7 +38,9 @@ def highest_useful(log_odds: Floats, near: Bools, visitor: Bools) -> float:
 
 
 def _peaks(score: Floats, flags: Bools) -> Floats:
-    return np.array([score[start:end, channel].max() for channel, start, end in zip(*runs(flags), strict=True)])
+    return np.array(
+        [score[start:end, channel].max() for channel, start, end in zip(*runs(flags), strict=True)]
+    )
 
 
 def calibrate(false_peaks: Floats, allowed: float) -> float:

@@ -13,7 +13,6 @@ from services.lidar.kinematics import Placed
 from services.lidar.network import Network, Scaling, sigmoid
 
 
-
 def features(q: Floats, y: Floats) -> Floats:
     """(n, sensors, features). The first joint is left out: whether the arm sees itself cannot depend on it."""
     return np.concatenate([q[..., 1:], np.log(y + 0.05)[..., None]], -1)

@@ -20,7 +20,9 @@ STILL, REACH = 0.1, 0.7
 RADII = np.linspace(0.05, 0.14, 10)
 
 
-def fit_selector(log: Log, sensors: int, density: Density, arm: Arm | None, rng: np.random.Generator) -> Selector:
+def fit_selector(
+    log: Log, sensors: int, density: Density, arm: Arm | None, rng: np.random.Generator
+) -> Selector:
     log, lidars = _sample(log), np.s_[:, :sensors]
     q = density.lagged(log.frames.q, log.frames.dq)
     shift = base_shift(density, arm, q, log.frames.y)[lidars] if base_moves(log.frames.q) else None
@@ -41,7 +43,9 @@ def fit_selector(log: Log, sensors: int, density: Density, arm: Arm | None, rng:
         radius = fit_radius(distance[returns], target[returns], arm)
         geometry = body_log_odds(distance, radius)
         target = spread_labels(sigmoid(geometry + np.clip(log_odds, -4, 4) / 2), likeness, labelled, own)
-    network = train_classifiers(scaling(x), target, rng, steps=400, batch=192, counts=returns, offset=geometry)
+    network = train_classifiers(
+        scaling(x), target, rng, steps=400, batch=192, counts=returns, offset=geometry
+    )
     return Selector(network, scaling, radius)
 
 
@@ -49,7 +53,9 @@ def _sample(log: Log) -> Log:
     """Frames from all over the log, and those with labels."""
     most = READINGS // log.frames.y.shape[1]
     labelled = np.flatnonzero((log.own | log.background).any(1))
-    return log[np.union1d(np.arange(0, len(log), 1 + len(log) // most), labelled[:: 1 + len(labelled) // most])]
+    return log[
+        np.union1d(np.arange(0, len(log), 1 + len(log) // most), labelled[:: 1 + len(labelled) // most])
+    ]
 
 
 def base_shift(density: Density, arm: Arm | None, q: Floats, y: Floats) -> Floats:

@@ -48,7 +48,9 @@ class Classifier:
     def __call__(self, x: Floats, returned: Bools) -> Floats:
         """The log odds that something is in the way, (n, channels), from `features`."""
         first, second = self.network(self.scaling(x).reshape(-1, x.shape[-1]).T)
-        return np.where(returned, (first + second).reshape(returned.shape).astype(float) / 2, NO_RETURN_LOG_ODDS)
+        return np.where(
+            returned, (first + second).reshape(returned.shape).astype(float) / 2, NO_RETURN_LOG_ODDS
+        )
 
 
 def contact_probability(log_odds: Floats, y: Floats, noise: Floats, collision_range: float) -> Floats:

@@ -43,7 +43,9 @@ def fit_alarm(
     classifier = _train(x, visitor, returned, half, rng)
 
     log_odds, near = classifier(x, returned), visited <= collision_range
-    false_peaks = alarm.peaks(classifier(_features(y, log, normal, noise), y < range_max), y <= collision_range)
+    false_peaks = alarm.peaks(
+        classifier(_features(y, log, normal, noise), y < range_max), y <= collision_range
+    )
     wanted = alarm.calibrate(false_peaks, settings.false_alarms_per_minute * log.minutes)
     threshold = min(wanted, alarm.highest_useful(log_odds, near, visitor))
     caught = alarm.alarms(log_odds, near, threshold, History())
@@ -57,7 +59,9 @@ def _features(y: Floats, log: Log, normal: Expectation, noise: Noise) -> Floats:
     return collision.features(y, dt, normal, evidence, history)
 
 
-def _train(x: Floats, visitor: Bools, returned: Bools, half: Ints, rng: np.random.Generator) -> collision.Classifier:
+def _train(
+    x: Floats, visitor: Bools, returned: Bools, half: Ints, rng: np.random.Generator
+) -> collision.Classifier:
     x = x.reshape(visitor.size, -1)
     scaling = Scaling.of(x)
     pools = [np.flatnonzero(returned & (half != network)[:, None]) for network in (0, 1)]
@@ -68,7 +72,9 @@ def _train(x: Floats, visitor: Bools, returned: Bools, half: Ints, rng: np.rando
     return collision.Classifier(train_classifiers(noisy, target, rng, steps=600, batch=768), scaling)
 
 
-def made_up_visits(y: Floats, t: Floats, noise: Noise, collision_range: float, rng: np.random.Generator) -> Floats:
+def made_up_visits(
+    y: Floats, t: Floats, noise: Noise, collision_range: float, rng: np.random.Generator
+) -> Floats:
     """(n, channels) readings with things put in front of them. A reading that sees one is shorter."""
     visited = y.copy()
     longest = min(VISIT_SECONDS[1], (t[-1] - t[0]) / 20)

@@ -109,7 +109,9 @@ def check_geometry(joints: int, sensors: int, settings: LidarSettings) -> None:
 def _check_cells(columns: Columns, settings: LidarSettings) -> None:
     cells = columns["cells"].shape[1] if "cells" in columns else 0
     if cells and len(columns["cells"]) != len(columns["t"]):
-        raise InvalidInput(f"There are {len(columns['t'])} frames, but {len(columns['cells'])} images in `depth`.")
+        raise InvalidInput(
+            f"There are {len(columns['t'])} frames, but {len(columns['cells'])} images in `depth`."
+        )
     if cells != settings.cells:
         raise InvalidInput(
             f"`depth_grid` asks for {settings.cells} depth cells in each frame, but {cells} came. "

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from services.arrays import Bools, Floats
+from services.arrays import Bools
 from services.lidar.anomaly import Evidence, Expectation
 from services.lidar.frames import Frames
 from services.lidar.history import History

@@ -50,7 +50,9 @@ def draw(figure: "Figure", model: LidarModel, observations: Columns) -> None:
         axes.plot(seconds, answer["expected"][:, sensor], color="#0072B2", linewidth=0.8, label="expected")
         for label, colour in COLOURS.items():
             rows = answer["label"][:, sensor] == label
-            axes.plot(seconds[rows], ranges[rows, sensor], ".", color=colour, markersize=2.5, label=LABELS[label])
+            axes.plot(
+                seconds[rows], ranges[rows, sensor], ".", color=colour, markersize=2.5, label=LABELS[label]
+            )
         axes.set_title(f"sensor {sensor}", fontsize=9, loc="left", pad=2)
         axes.tick_params(labelsize=7)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=8, markerscale=4)

@@ -66,7 +66,9 @@ def alarm_report(
     }
 
 
-def density_report(density: Density, normal: Expectation, y: Floats, returns: Bools, settings: LidarSettings) -> Json:
+def density_report(
+    density: Density, normal: Expectation, y: Floats, returns: Bools, settings: LidarSettings
+) -> Json:
     """Per sensor. `normal` is held out for the (n, sensors) readings `y`, of which `returns` count."""
     lidars = np.s_[..., : y.shape[1]]
 
@@ -99,7 +101,11 @@ def visits_report(frames: Frames, visits: Bools) -> Json:
     return {
         "visits_left_out": len(channel),
         "visits": [
-            {"sensor": int(channel[i]), "start": float(frames.t[start[i]]), "end": float(frames.t[end[i] - 1])}
+            {
+                "sensor": int(channel[i]),
+                "start": float(frames.t[start[i]]),
+                "end": float(frames.t[end[i] - 1]),
+            }
             for i in np.argsort(start, kind="stable")[:LISTED_VISITS]
         ],
     }

@@ -8,7 +8,6 @@ from services.lidar.frames import Frames
 from services.lidar.kinematics import Arm
 from services.lidar.mixture import Mixture
 
-
 # The ensemble has a member per fold, and each fold is hidden from this many. With two, held-out frames show how
 # members disagree, which is the best sign of a pose that the log did not pin down.
 FOLDS, BLIND = 8, 2
@@ -44,7 +43,9 @@ def held_out(density: Density, arm: Arm | None, frames: Frames, fold: Ints) -> M
     """At each frame, the distribution from the members that were trained without it."""
     blocks = np.union1d(np.flatnonzero(np.diff(fold)) + 1, np.arange(0, len(fold), 512))[1:]
     parts = [
-        density.members(blind_members(fold[rows[0]]))(inputs(density.lagged(frames.q[rows], frames.dq[rows]), arm)[0])
+        density.members(blind_members(fold[rows[0]]))(
+            inputs(density.lagged(frames.q[rows], frames.dq[rows]), arm)[0]
+        )
         for rows in np.split(np.arange(len(fold)), blocks)
     ]
     weight, mean, scale = (

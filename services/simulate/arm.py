@@ -16,7 +16,14 @@ RANGE_MAX = 2.0
 LAG = 0.06
 START = 1_712_000_000.0
 
-DH = [(0, 0.3, 0), (0, 0, -np.pi / 2), (0.42, 0, 0), (0, 0.38, -np.pi / 2), (0, 0, np.pi / 2), (0, 0.1, -np.pi / 2)]
+DH = [
+    (0, 0.3, 0),
+    (0, 0, -np.pi / 2),
+    (0.42, 0, 0),
+    (0, 0.38, -np.pi / 2),
+    (0, 0, np.pi / 2),
+    (0, 0.1, -np.pi / 2),
+]
 HOME = np.array([0, -1.3, 0.2, 0, 0.9, 0])
 SWING = np.array([1.2, 0.4, 0.5, 0.8, 0.7, 1.2])
 STATIONS = 6
@@ -126,7 +133,9 @@ def _hand(visit: Visit, t: Floats, origin: Floats, direction: Floats) -> Floats:
     """(n, 3) the hand's centre, far away outside its visit."""
     reach = visit.distance + HAND_RADIUS + visit.wave * np.sin(5 * t)
     present = (visit.start <= t) & (t < visit.start + visit.seconds)
-    return np.where(present[:, None], origin[:, visit.sensor] + reach[:, None] * direction[:, visit.sensor], 99)
+    return np.where(
+        present[:, None], origin[:, visit.sensor] + reach[:, None] * direction[:, visit.sensor], 99
+    )
 
 
 def _cast(origin: Floats, direction: Floats, links: Floats, hands: list[Floats]) -> Floats:
