@@ -13,7 +13,8 @@ from services.presence.gaussians import Gaussians
 from services.presence.grid import Grid
 from services.presence.patches import TINY, Patches
 
-MAX_GAUSSIANS, MAX_FLOWS = 32, 12
+# A room gets the fewer of these. A site gets up to the larger, at one Gaussian for so many m² walked on.
+GAUSSIANS, FLOWS, AREA_PER_GAUSSIAN = (32, 96), (12, 24), 25.0
 DETECTIONS_PER_GAUSSIAN = 15
 # A Gaussian's timetable starts from that of the whole site, which counts for this many detections a slot.
 POOLING = 5.0
@@ -22,8 +23,7 @@ POOLING = 5.0
 ALIKE = 3.0
 # The share of a flow that strays, and the variance in m² by which it does.
 STRAY, STRAY_VARIANCE = 0.01, 1.0
-IT=40
-IT2=5
+
 
 class Flows(NamedTuple):
     """`maps` (flows, cells) each sum to 1. `rates` (flows, slots) are detections per hour."""
@@ -41,12 +41,12 @@ def find_flows(grid: Grid, patches: Patches, usual: Ints) -> Flows:
     ridge = patches.side**2 / 10
     gaussians, rates = _fit_gaussians(patches.pooled(usual), ridge)
     _, count, hours = patches.attribute(gaussians.density(patches.place), rates[:, usual])
-    member = _join_alike(count, hours)
+    member = _join_alike(count, hours, usual)
 
     # Where flows cross, a Gaussian belongs to several.
     weight = (member + 0.003) * (count.sum(1) / hours.sum(1))[:, None]
     rates = (member.T @ count) / (weight.T @ hours)
-    for _ in range(IT2):
+    for _ in range(5):
         spread, count, hours = patches.attribute(gaussians.density(patches.place), weight @ rates)
         gaussians, ratio = Gaussians.fitted(patches.place, spread, ridge), count / (weight @ rates)
         counts = rates * (weight.T @ ratio)
@@ -63,10 +63,11 @@ def _fit_gaussians(patches: Patches, ridge: float) -> tuple[Gaussians, Floats]:
     """EM with a rate for each Gaussian and slot, (k, slots)."""
     site = patches.count.sum(0) / (patches.hours.sum(0) + TINY) + TINY
     spread = patches.attribute(np.ones((len(patches.place), 1)), site[None])[0].T
-    size = min(int(patches.count.sum() // DETECTIONS_PER_GAUSSIAN) + 1, len(patches.place), MAX_GAUSSIANS)
+    most = np.clip(len(patches.place) * patches.side**2 // AREA_PER_GAUSSIAN, *GAUSSIANS)
+    size = int(min(patches.count.sum() // DETECTIONS_PER_GAUSSIAN + 1, len(patches.place), most))
     start = fit_mixture(patches.place[None], spread, 0 * spread, size, 3, ridge, np.random.default_rng(0))
     gaussians, rates = Gaussians(start.mean[0], start.covariance[0]), start.weight[0, :, None] * site
-    for _ in range(IT):
+    for _ in range(40):
         spread, count, hours = patches.attribute(gaussians.density(patches.place), rates)
         gaussians = Gaussians.fitted(patches.place, spread, ridge)
         pooled = site * (count.sum(1) / (hours @ site))[:, None]
@@ -75,24 +76,22 @@ def _fit_gaussians(patches: Patches, ridge: float) -> tuple[Gaussians, Floats]:
     return gaussians, rates
 
 
-def _join_alike(count: Floats, hours: Floats) -> Floats:
+def _join_alike(count: Floats, hours: Floats, usual: Ints) -> Floats:
     """Join the two most alike of (k, slots) timetables until all differ. Returns (k, flows) ones and zeros."""
 
-    def likelihood(n: Floats, expected: Floats) -> Floats:
-        return (n * np.log(n / expected)).sum(-1)
+    # Few detections show a difference only when they are summed over several hours. The pull of EM adds
+    # up there too, so it takes twice the misfit.
+    coarse = np.eye(usual.max() // 3 + 1)[usual // 3]
 
     def difference(i: int) -> Floats:
-        """Of timetable i from each: the deviance of sharing one, per slot that has something to compare."""
-        apart = likelihood(count, expected)
-        deviance = 2 * (apart[i] + apart - likelihood(count[i] + count, expected[i] + expected))
-        slots = -np.expm1(-np.minimum(count[i], count) - 0.3 * (count[i] + count)).sum(1)
-        return np.where(live & (np.arange(len(count)) != i), deviance / (slots + 1), np.inf)
+        worst = np.maximum(_misfit(count, expected, i), _misfit(count @ coarse, expected @ coarse, i) / 2)
+        return np.where(live & (np.arange(len(count)) != i), worst, np.inf)
 
     site = count.sum(0) / hours.mean(0)
     count, expected = count.copy(), hours * (count.sum(1) / (hours @ site))[:, None]
     member, live = np.eye(len(count)), np.ones(len(count), bool)
     differences = np.array([difference(i) for i in range(len(count))])
-    while differences.min() < ALIKE or live.sum() > MAX_FLOWS:
+    while differences.min() < ALIKE or live.sum() > np.clip(len(count) // 4, *FLOWS):
         i, j = divmod(int(differences.argmin()), len(count))
         for table in (count, expected, member):
             table[i] += table[j]
@@ -100,3 +99,14 @@ def _join_alike(count: Floats, hours: Floats) -> Floats:
         differences[j] = differences[:, j] = np.inf
         differences[i] = differences[:, i] = difference(i)
     return member[live].T
+
+
+def _misfit(count: Floats, expected: Floats, i: int) -> Floats:
+    """(k,) the deviance of sharing one timetable with row i, per slot that has something to compare."""
+
+    def likelihood(n: Floats, mean: Floats) -> Floats:
+        return (n * np.log(n / mean)).sum(1)
+
+    apart = likelihood(count, expected)
+    deviance = 2 * (apart[i] + apart - likelihood(count[i] + count, expected[i] + expected))
+    return deviance / (1 - np.expm1(-np.minimum(count[i], count) - 0.3 * (count[i] + count)).sum(1))
