@@ -69,14 +69,19 @@ class Grid(NamedTuple):
             For each run of cells along a row: its polygon, its first cell, and the cell after its last.
         """
         x, y = ((corners - (self.west, self.south)) / self.cell - 0.5).T
-        following = np.arange(1, len(x) + 1)
-        last = np.flatnonzero(np.diff(polygon, append=-1))
-        following[last] = np.append(0, last[:-1] + 1)
+        after = following(polygon)
         level = np.clip(np.ceil(y), 1, self.rows - 1).astype(np.int64)
-        edge, row = expand(np.minimum(level, level[following]), np.maximum(level, level[following]))
-        rise = y[following] - y
-        slope = (x[following] - x) / np.where(rise == 0, 1, rise)
+        edge, row = expand(np.minimum(level, level[after]), np.maximum(level, level[after]))
+        rise = y[after] - y
+        slope = (x[after] - x) / np.where(rise == 0, 1, rise)
         column = np.clip(np.ceil(x[edge] + (row - y[edge]) * slope[edge]), 1, self.columns - 1)
         crossings = np.sort(polygon[edge] * self.size + row * self.columns + column.astype(np.int64))
         which, start = np.divmod(crossings[::2], self.size)
         return which, start, crossings[1::2] - which * self.size
+
+
+def following(polygon: Ints) -> Ints:
+    """The index of the corner after each, given the rising numbers of the corners' polygons."""
+    after, last = np.arange(1, len(polygon) + 1), np.flatnonzero(np.diff(polygon, append=-1))
+    after[last] = np.append(0, last[:-1] + 1)
+    return after

@@ -14,7 +14,7 @@ from scipy import sparse
 from services.arrays import Bools, Columns, Floats, Ints
 from services.errors import InvalidInput
 from services.hypertime.clock import DAY, HOUR
-from services.presence.grid import Grid
+from services.presence.grid import Grid, following
 from services.presence.runs import expand, union
 from services.presence.site import Site
 from services.presence.spells import PER_ROW
@@ -34,6 +34,20 @@ class Seen(NamedTuple):
     bin: Ints
     cell: Ints
     count: Floats
+
+
+class Outlines(NamedTuple):
+    """The polygons of all views, in the order of the views.
+
+    Attributes:
+        corners, polygon: (corners, 2), and the number of each one's polygon.
+        view, adds: (polygons,).
+    """
+
+    corners: Floats
+    polygon: Ints
+    view: Ints
+    adds: Bools
 
 
 @dataclass(frozen=True)
@@ -84,7 +98,8 @@ def watch_site(site: Site) -> tuple[Watch, Seen]:
     begin, end = place[:rows], place[rows:]
     view, sampled = _views(grid, spells, edges, begin, end)
     views = int(view.max()) + 1
-    starts, ends = _runs(grid, spells, view, begin, end)
+    outlines = _outlines(spells, view, begin, end)
+    starts, ends = _runs(grid, outlines)
 
     span = np.flatnonzero(view >= 0)
     which, number = expand((edges[span] // BIN).astype(np.int64), np.ceil(edges[span + 1] / BIN).astype(np.int64))
@@ -100,7 +115,8 @@ def watch_site(site: Site) -> tuple[Watch, Seen]:
     at_end = padded[np.searchsorted(edges, site.t, side="right")] == UNWATCHED
     t = np.where(at_end, np.nextafter(site.t, -np.inf), site.t)
     seen_in, cell = padded[np.searchsorted(edges, t, side="right")], grid.index(site.x, site.y)
-    inside = _in_view(grid, starts, ends, seen_in, cell)
+    inside, on_edge = _in_runs(grid, starts, ends, seen_in, cell)
+    inside[on_edge] = _in_outlines(outlines, seen_in[on_edge], site.x[on_edge], site.y[on_edge])
     if not inside.any():
         raise _nothing_watched()
     keys, pair = np.unique(np.searchsorted(numbers, t[inside] // BIN) * grid.size + cell[inside], return_inverse=True)
@@ -144,27 +160,50 @@ def _scrambled(bits: np.ndarray) -> np.ndarray:
     return bits ^ (bits >> np.uint64(31))
 
 
-def _runs(grid: Grid, spells: Columns, view: Ints, begin: Ints, end: Ints) -> tuple[Ints, Ints]:
-    """Where each view's runs of cells start and end, as view · (cells + 1) + cell, each sorted."""
+def _outlines(spells: Columns, view: Ints, begin: Ints, end: Ints) -> Outlines:
     numbers, example = np.unique(view, return_index=True)
     example = example[numbers >= 0]
     head = np.flatnonzero(spells["first"])
-    spell, member_of = expand(np.searchsorted(example, begin[head]), np.searchsorted(example, end[head]))
+    spell, owner = expand(np.searchsorted(example, begin[head]), np.searchsorted(example, end[head]))
+    spell = spell[np.argsort(owner, kind="stable")]
     polygon, row = expand(head[spell], np.append(head[1:], len(begin))[spell])
-    polygon, start, stop = grid.spans(spells["corners"][row].reshape(-1, 2), np.repeat(polygon, PER_ROW))
-    offset, adds = member_of[polygon] * (grid.size + 1), spells["adds"][head[spell]][polygon]
+    corners = spells["corners"][row].reshape(-1, 2)
+    return Outlines(corners, np.repeat(polygon, PER_ROW), np.sort(owner), spells["adds"][head[spell]])
+
+
+def _runs(grid: Grid, outlines: Outlines) -> tuple[Ints, Ints]:
+    """Where each view's runs of cells start and end, as view · (cells + 1) + cell, each sorted."""
+    polygon, start, stop = grid.spans(outlines.corners, outlines.polygon)
+    offset, adds = outlines.view[polygon] * (grid.size + 1), outlines.adds[polygon]
     start, stop = start + offset, stop + offset
     once = union(start[~adds], stop[~adds])
     return np.sort(np.append(once[0], start[adds])), np.sort(np.append(once[1], stop[adds]))
 
 
-def _in_view(grid: Grid, starts: Ints, ends: Ints, view: Ints, cell: Ints) -> Bools:
-    """Whether each cell or one beside it is in its view: a polygon's edge cuts through cells."""
-    inside, doubtful = np.zeros(len(cell), bool), np.flatnonzero(view >= 0)
-    for step in (0, 1, -1, grid.columns, -grid.columns):
-        key = view[doubtful] * (grid.size + 1) + cell[doubtful] + step
-        found = np.searchsorted(starts, key, side="right") > np.searchsorted(ends, key, side="right")
-        inside[doubtful[found]], doubtful = True, doubtful[~found]
+def _in_runs(grid: Grid, starts: Ints, ends: Ints, view: Ints, cell: Ints) -> tuple[Bools, Bools]:
+    """Whether each cell lies well inside its view, and whether it lies so near the edge that it may be cut."""
+    keys, which = np.unique(view * (grid.size + 1) + cell, return_inverse=True)
+    near = keys + np.array([0, 1, -1, grid.columns, -grid.columns])[:, None]
+    found = np.searchsorted(starts, near, side="right") > np.searchsorted(ends, near, side="right")
+    inside = found.all(0)[which] & (view >= 0)
+    return inside, found.any(0)[which] & (view >= 0) & ~inside
+
+
+def _in_outlines(outlines: Outlines, view: Ints, x: Floats, y: Floats) -> Bools:
+    """Whether each point lies in a polygon of its view, by the even-odd rule."""
+    a, b = outlines.corners, outlines.corners[following(outlines.polygon)]
+    first = np.searchsorted(outlines.view[outlines.polygon], np.arange(outlines.view[-1] + 2))
+    inside, at_once = np.zeros(len(view), bool), 2**20 // np.diff(first).max() + 1
+    for start in range(0, len(view), at_once):
+        views = view[start : start + at_once]
+        point, edge = expand(first[views], first[views + 1])
+        point += start
+        level = (a[edge, 1] > y[point]) != (b[edge, 1] > y[point])
+        point, edge = point[level], edge[level]
+        run, rise = (b[edge] - a[edge]).T
+        crosses = x[point] < a[edge, 0] + (y[point] - a[edge, 1]) * run / rise
+        pairs, times = np.unique((point * len(a) + outlines.polygon[edge])[crosses], return_counts=True)
+        inside[pairs[times % 2 == 1] // len(a)] = True
     return inside
 
 

@@ -47,7 +47,7 @@ def test_the_intensity_does_not_depend_on_the_frame_rate_or_on_repeated_frames(e
     by_the_guard, in_view, behind = answers[0]
     assert by_the_guard > 5 * in_view > 0
     assert behind is None
-    assert answers[1:] == [pytest.approx(answers[0], rel=0.01)] * 2
+    assert answers[1:] == [[pytest.approx(by_the_guard), pytest.approx(in_view), None]] * 2
 
 
 def test_two_cameras_on_one_spot_do_not_double_its_intensity(api):
@@ -56,12 +56,12 @@ def test_two_cameras_on_one_spot_do_not_double_its_intensity(api):
     for camera in ("left", "right"):
         film(api, two, 2, walker_and_bystander, camera=camera)
     eventually(lambda: (seconds_covered(api, single), seconds_covered(api, double)) == (SECONDS, 2 * SECONDS))
-    x, y = np.mgrid[0:12:0.25, -5:5:0.25].reshape(2, -1)
+    x, y = np.mgrid[-9:21:0.25, -13:13:0.25].reshape(2, -1)
     for presence in (single, double):
         fit(api, presence)
         intensity = ok(post(api, f"{presence}/predict", {"t": np.full(len(x), NINE + DAY), "x": x, "y": y}))["intensity"]
         # Two people, each detected once a second.
-        assert np.sum(intensity) / 16 == pytest.approx(2 * HOUR, rel=0.1)
+        assert np.nansum(np.array(intensity, float)) / 16 == pytest.approx(2 * HOUR, rel=0.1)
 
 
 def test_the_first_frame_creates_the_presence_model_and_an_empty_one_is_coverage(api):

@@ -1,0 +1,192 @@
+"""Presence against gradient boosting: `python -m benchmarks.presence [--year] [--data FOLDER]`.
+
+The folder holds real detections as `train.csv` and a later `test.csv` (or `.csv.gz`), with columns t, x, y.
+Each day counts as watched from its first detection to its last.
+"""
+
+import argparse
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+from services.arrays import Columns, Floats
+from services.hypertime.clock import DAY, HOUR, clock_of
+from services.presence.fit import fit
+from services.presence.model import Model
+from services.presence.settings import Settings
+from services.presence.spells import spells_of
+from services.simulate.crowds import lobby, opening_hours, patrol
+from services.simulate.series import START
+from tests.support.calls import created, fitted, ok, post
+from tests.support.servers import Server
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Case:
+    """Detections to fit, and the later counts in each of `hours` × square metres."""
+
+    name: str
+    seen: Columns
+    coverage: Columns
+    edges: tuple[Floats, Floats]
+    hours: Floats
+    later: Floats
+    timezone: str = "UTC"
+
+
+def timed(work: Callable[[], T], repeats: int = 3) -> tuple[T, float]:
+    """The result, and the shortest time."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return result, min(seconds)
+
+
+def whole_hours(coverage: Columns) -> Floats:
+    spells = zip(np.ceil(coverage["start"] / HOUR), coverage["end"] // HOUR, strict=True)
+    return HOUR * np.concatenate([np.arange(first, last) for first, last in spells])
+
+
+def counts(seen: Columns, hours: Floats, edges: tuple[Floats, Floats]) -> Floats:
+    kept = np.isin(seen["t"] // HOUR * HOUR, hours)
+    return np.histogramdd([seen[name][kept] for name in "txy"], [np.append(hours, np.inf), *edges])[0]
+
+
+def cell_means(intensity: Callable[..., Floats], hours: Floats, edges: tuple[Floats, Floats]) -> Floats:
+    """From 16 points spread over each square metre and hour."""
+    t, x, y, k = np.meshgrid(hours, edges[0][:-1], edges[1][:-1], np.arange(16), indexing="ij")
+    points = t + (k * 7 % 16 + 0.5) / 16 * HOUR, x + (k // 4 + 0.5) / 4, y + (k % 4 + 0.5) / 4
+    return intensity(*(each.ravel() for each in points)).reshape(t.shape).mean(-1)
+
+
+def simulated(name: str, busy: float, days: int) -> Case:
+    """Its later counts are the true means, so a perfect model would score 0."""
+    crowd, coverage, edges = lobby(busy), opening_hours(days), (np.arange(17.0), np.arange(13.0))
+    hours = whole_hours(opening_hours(7, START + days * DAY))
+    return Case(name, crowd.observe(coverage), coverage, edges, hours, cell_means(crowd.intensity, hours, edges))
+
+
+def recorded(folder: Path, timezone: str) -> Case:
+    def read(part: str) -> tuple[Columns, Columns]:
+        rows = np.loadtxt(next(folder.glob(f"{part}.csv*")), delimiter=",", skiprows=1)
+        days = np.split(np.sort(rows[:, 0]), np.flatnonzero(np.diff(np.sort(rows[:, 0]) // DAY)) + 1)
+        return dict(zip("txy", rows.T, strict=True)), spells_of(*np.array([day[[0, -1]] for day in days]).T)
+
+    (seen, coverage), (later, watched) = read("train"), read("test")
+    x, y = (np.arange(np.floor(seen[axis].min()), seen[axis].max() + 1) for axis in "xy")
+    hours = whole_hours(watched)
+    return Case(folder.name, seen, coverage, (x, y), hours, counts(later, hours, (x, y)), timezone)
+
+
+def ours(case: Case, **settings: str) -> Model:
+    return fit(case.seen, Settings(timezone=case.timezone, **settings), lambda _: None, case.coverage)
+
+
+def features(case: Case, hours: Floats) -> Floats:
+    local, x, y = np.meshgrid(clock_of(case.timezone).local(hours), *(e[:-1] for e in case.edges), indexing="ij")
+    return np.stack([x, y, local % DAY, (local // DAY + 3) % 7], axis=-1).reshape(-1, 4)
+
+
+def boosting(case: Case, trees: int = 100) -> HistGradientBoostingRegressor:
+    """With the square metre, the hour and the weekday as features."""
+    hours = whole_hours(case.coverage)
+    peer = HistGradientBoostingRegressor(loss="poisson", max_iter=trees, early_stopping=False, random_state=0)
+    return peer.fit(features(case, hours), counts(case.seen, hours, case.edges).ravel())
+
+
+def accuracy_line(case: Case) -> str:
+    def deviance(predicted: Floats) -> float:
+        seen, expected = case.later.ravel() + 0.01, np.broadcast_to(predicted, case.later.shape).ravel() + 0.01
+        return float(2 * np.mean(seen * np.log(seen / expected) - seen + expected))
+
+    def of_model(model: Model) -> float:
+        return deviance(cell_means(lambda *where: model.predict(*where)["intensity"], case.hours, case.edges))
+
+    boosted = (boosting(case, trees).predict(features(case, case.hours)) for trees in (100, 400))
+    figures = (
+        of_model(ours(case)),
+        min(deviance(each.reshape(case.later.shape)) for each in boosted),
+        of_model(ours(case, method="published")),
+        deviance(counts(case.seen, whole_hours(case.coverage), case.edges).mean(0)),
+    )
+    return f"| {case.name} | {len(case.seen['t']):,} | " + " | ".join(f"{each:.3g}" for each in figures) + " |"
+
+
+def line(name: str, seconds: float, against: str = "", base: float = 0, most: float = 0) -> str:
+    if not against:
+        return f"| {name} | {seconds * 1e3:,.1f} ms | | | | |"
+    target = f"≤ {most}x" + ("" if seconds <= most * base else " (missed)")
+    return f"| {name} | {seconds * 1e3:,.1f} ms | {against} | {base * 1e3:,.1f} ms | {seconds / base:.2f}x | {target} |"
+
+
+def speed_lines(case: Case, year: bool) -> Iterator[str]:
+    (model, seconds), (peer, base) = timed(partial(ours, case)), timed(partial(boosting, case))
+    yield line(f"Fit {len(case.seen['t']):,} detections", seconds, "boosting, 100 trees", base, 0.5)
+    large = simulated("", 50, 28)
+    yield line(f"Fit {len(large.seen['t']):,}", timed(partial(ours, large))[1], "the fit above", seconds, 12)
+
+    rng = np.random.default_rng(0)
+    for rows, repeats in ((1, 200), (100_000, 3)):
+        t, x, y = START + rng.uniform(0, 7 * DAY, rows), rng.uniform(0, 16, rows), rng.uniform(0, 12, rows)
+        table = np.column_stack([x // 1, y // 1, t % DAY, (t // DAY + 3) % 7])
+        seconds, base = (timed(job, repeats)[1] for job in (partial(model.predict, t, x, y), partial(peer.predict, table)))
+        yield line(f"Predict {rows:,} rows", seconds, "boosting, 100 trees", base, 0.5)
+
+    coverage = patrol(365 if year else 30)
+    job = partial(fit, lobby(3).observe(coverage), Settings(), lambda _: None, coverage)
+    yield line(f"Fit {len(coverage['start']):,} spells of a moving camera", timed(job, 1)[1])
+
+
+def http_lines(case: Case) -> Iterator[str]:
+    with TemporaryDirectory() as folder, Server(f"sqlite:///{folder}/store.db") as server:
+        api, t = server.api, START + 30 * DAY
+        path = fitted(api, "presence", case.seen)
+        trip = {"path": [[1, 1], [14, 10], [13, 2]], "speed": 1, "radius": 1, "depart": t + 900 * np.arange(96)}
+        calls = {
+            "predict one row": lambda: post(api, f"{path}/predict", {"t": t, "x": 6, "y": 4}),
+            "a path at 96 departures": lambda: post(api, f"{path}/path", trip),
+            "a tile": lambda: api.get(f"{path}/tiles/intensity/4/0/-1.png", params={"t": t}),
+        }
+        for name, call in calls.items():
+            reply, seconds = timed(call, 30)
+            reply.raise_for_status()
+            yield line(f"HTTP: {name}", seconds)
+
+        def film(path: str, first: float) -> float:
+            frames = [{"t": first + i / 30, "people": [{"x": i / 30, "y": 1}]} for i in range(120)]
+            return timed(lambda: [ok(post(api, f"{path}/frames", frame)) for frame in frames], 1)[1] / len(frames)
+
+        linked, plain = created(api, "pedestrians", presence="fed"), created(api, "pedestrians")
+        ok(api.put("/v1/presence/fed", json={"auto_fit": False}))
+        seconds, base = np.min([(film(linked, t + 4 * i), film(plain, t + 4 * i)) for i in range(4)], axis=0)
+        yield line("HTTP: a frame that feeds presence", seconds, "one that does not", base, 1.2)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--year", action="store_true", help="Fit a year of a moving camera, not a month.")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--timezone", default="UTC", help="That of the real site.")
+    given = parser.parse_args()
+    cases = [simulated("Lobby, 4 weeks", 5, 28), simulated("Quiet lobby, 1 week", 0.5, 7)]
+    if given.data:
+        cases.append(recorded(given.data, given.timezone))
+    print("| Deviance | Detections | Default | Boosting | Published | Static map |\n|---|---|---|---|---|---|")
+    print(*map(accuracy_line, cases), sep="\n")
+    print("\n| Presence | Time | Against | Its time | Ratio | Target |\n|---|---|---|---|---|---|")
+    print(*speed_lines(cases[0], given.year), *http_lines(cases[0]), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
