@@ -10,7 +10,7 @@ from importlib import import_module
 
 from app.kinds import KINDS
 from app.logs import set_up_logging
-from app.routers import bulk, jobs, models, observations, service, versions
+from app.routers import bulk, console, jobs, models, observations, service, versions
 from app.runtime import Runtime
 from app.settings import Settings
 from app.web import documentation
@@ -31,9 +31,8 @@ def routes() -> list[Route]:
     for kind in KINDS.values():
         routers.append(import_module(f"app.routers.{kind.name}").router)
         routers += [shared.router_for(kind) for shared in (observations, models, versions)]
-    return [
-        route for router in (*routers, bulk.router, jobs.router, service.router) for route in router.routes
-    ]
+    routers += [bulk.router, jobs.router, service.router, console.router]
+    return [route for router in routers for route in router.routes]
 
 
 def create_app() -> Gateway:

@@ -2,7 +2,7 @@
 
 import time
 
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 
 from app import metrics
 from app.kinds import KINDS
@@ -16,15 +16,6 @@ from models_store.errors import Unavailable
 from services.face import Json
 
 router = Router("", "service")
-
-
-@router.route("GET", "/", Role.ANYONE, reply=(), status=307)
-async def home(call: Call) -> Response:
-    """The start page.
-
-    Leads to this documentation.
-    """
-    return RedirectResponse("docs")
 
 
 @router.route("GET", "/healthz", Role.ANYONE, reply=Health)

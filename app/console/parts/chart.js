@@ -1,0 +1,98 @@
+// A chart over time, drawn again whenever its width changes.
+
+import { fill, h, svg } from "../dom.js";
+import { number, roundStep } from "../format.js";
+
+const MARGIN = { left: 52, right: 12, top: 8 };
+// Pixels for each label on the axes.
+const ROOM = { time: 76, value: 44 };
+
+/**
+ * `draw(figure)` takes:
+ *   span, range: [start, end] of time, and [low, high] of the values.
+ *   clock:       labels the times. Without one there is no time axis.
+ *   marks:       (pen) => SVG elements.
+ *   describe:    (t) => [the nearest time that has a value, text], to show under the pointer.
+ *   tick:        writes a value on the axis.
+ */
+export function timeChart(label, height) {
+  const picture = svg("svg", { height, role: "img", "aria-label": label });
+  const [rule, tip] = [h("div.rule", { hidden: true }), h("div.tip", { hidden: true })];
+  const element = h("div.chart", { onpointermove: point, onpointerdown: point, onpointerleave: leave }, picture, rule, tip);
+  let figure, pen;
+
+  function render() {
+    const width = element.clientWidth;
+    if (!figure || !width) return;
+    const box = { ...MARGIN, right: width - MARGIN.right, bottom: height - (figure.clock ? 26 : 6) };
+    pen = penFor(figure, box);
+    const frame = { x: box.left, y: 0, width: box.right - box.left, height: box.bottom + 4 };
+    // A nested svg clips what is drawn in it.
+    fill(picture, axes(figure, pen), svg("svg", { ...frame, viewBox: Object.values(frame).join(" ") }, figure.marks(pen)));
+  }
+
+  function point(event) {
+    if (!pen || !figure.describe) return;
+    const [t, text] = figure.describe(pen.timeAt(event.clientX - element.getBoundingClientRect().left));
+    rule.hidden = tip.hidden = false;
+    fill(tip, text);
+    rule.style.left = `${pen.x(t)}px`;
+    tip.style.left = `${Math.max(0, Math.min(pen.x(t) + 10, element.clientWidth - tip.offsetWidth))}px`;
+  }
+
+  function leave(event) {
+    // A finger that is lifted has still asked.
+    if (event.pointerType === "mouse") rule.hidden = tip.hidden = true;
+  }
+
+  function draw(newFigure) {
+    figure = newFigure;
+    rule.hidden = tip.hidden = true;
+    render();
+  }
+
+  new ResizeObserver(render).observe(element);
+  return { element, draw };
+}
+
+/** The index of the time that is closest to `t`. */
+export function nearest(times, t) {
+  return times.reduce((best, each, i) => (Math.abs(each - t) < Math.abs(times[best] - t) ? i : best), 0);
+}
+
+function penFor({ span: [start, end], range: [low, high] }, box) {
+  const x = (t) => box.left + ((t - start) / (end - start)) * (box.right - box.left);
+  const y = (value) => box.bottom - ((value - low) / (high - low)) * (box.bottom - box.top);
+  const points = (times, values) =>
+    times.flatMap((t, i) => (values[i] == null ? [] : `${x(t).toFixed(1)} ${y(values[i]).toFixed(1)}`));
+  const path = (look, d, stroke) => svg("path", { class: look, d, stroke });
+  const through = (list) => list.map((each, i) => (i ? "L" : "M") + each).join("");
+  return {
+    box,
+    x,
+    y,
+    timeAt: (pixel) => start + ((pixel - box.left) / (box.right - box.left)) * (end - start),
+    line: (look, times, values) => path(look, through(points(times, values))),
+    band: (look, times, lows, highs) => path(look, through([...points(times, highs), ...points(times, lows).reverse()])),
+    // One path with round caps draws thousands of dots.
+    dots: (look, times, values, colour) => path(`dots ${look}`, points(times, values).map((each) => `M${each}h0`).join(""), colour),
+    upright: (look, t) => path(look, `M${x(t)} ${box.top}V${box.bottom}`),
+  };
+}
+
+function axes({ span, range: [low, high], clock, tick = (value) => number(value, 8) }, { box, x, y, upright }) {
+  const step = roundStep((high - low) / Math.max(2.5, (box.bottom - box.top) / ROOM.value));
+  const first = Math.ceil(low / step);
+  const values = Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step);
+  const times = clock?.ticks(...span, Math.max(2, Math.floor((box.right - box.left) / ROOM.time))) ?? [];
+  return [
+    values.map((value) => [
+      svg("path.grid", { d: `M${box.left} ${y(value)}H${box.right}` }),
+      svg("text", { x: box.left - 8, y: y(value) + 4, "text-anchor": "end" }, tick(value)),
+    ]),
+    times.map(([t, text]) => [
+      upright("grid", t),
+      x(t) < box.right - 14 && svg("text", { x: x(t), y: box.bottom + 19, "text-anchor": "middle" }, text),
+    ]),
+  ];
+}

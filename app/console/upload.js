@@ -1,0 +1,140 @@
+// The dialog that sends a file to a model, and the receipt for it.
+
+import { call, Problem } from "./api.js";
+import { announceChange, visit } from "./changes.js";
+import { fill, h } from "./dom.js";
+import { counted, number } from "./format.js";
+import { KINDS, NAME_PATTERN } from "./kinds.js";
+import { action, errorNotice, field, openDialog } from "./parts/controls.js";
+import { uploadOptions } from "./upload-options.js";
+
+const MB = 2 ** 20;
+let takeFiles = null;
+
+/** A kind or a name that is not given is suggested from the file. Files dropped on an open dialog go into it. */
+export function openUpload({ files, kind, name } = {}) {
+  takeFiles ??= uploadDialog(kind, name, () => (takeFiles = null));
+  if (files) takeFiles(files);
+}
+
+function uploadDialog(givenKind, givenName, closed) {
+  const picker = h("input.unseen", { type: "file", "aria-label": "File", onchange: () => choose([...picker.files]) });
+  const chosen = h("span", {}, h("strong", {}, "Choose a file"), " or drop it here");
+  const kinds = Object.entries(KINDS).map(([kind, { question }]) => h("option", { value: kind }, `${kind}: ${question}`));
+  const kind = h("select", { onchange: () => keep("kind") }, kinds);
+  const name = h("input", { required: true, pattern: NAME_PATTERN, value: givenName, onchange: () => keep("name") });
+  const [takes, target, optionsHost, status] = [h("span"), h("span"), h("div"), h("div")];
+  const submit = h("button.primary", { disabled: true }, "Upload and fit");
+  // What the user has settled, and a file must not change.
+  const kept = { kind: givenKind, name: givenName };
+  let file, options, key;
+
+  function keep(what) {
+    kept[what] = true;
+    describe();
+  }
+
+  function describe() {
+    if (options?.kind !== kind.value) options = uploadOptions(kind.value);
+    fill(optionsHost, options.element);
+    fill(takes, KINDS[kind.value].takes);
+    describeTarget(target, kind.value, name);
+  }
+
+  async function choose(files) {
+    fill(status, files.length > 1 && errorNotice(new Error("Upload one file at a time.")));
+    if (files.length !== 1) return;
+    [file] = files;
+    // Sending this file again, after a reply was lost, must not store it twice.
+    key = crypto.getRandomValues(new Uint32Array(4)).join("-");
+    fill(chosen, h("strong", {}, file.name), ` ${number(file.size / MB, 2)} MB`);
+    if (!kept.name) name.value = suggestedName(file);
+    if (!kept.kind) kind.value = await suggestedKind(file);
+    submit.disabled = false;
+    describe();
+  }
+
+  async function upload() {
+    const path = `${kind.value}/${name.value}`;
+    submit.disabled = true;
+    fill(status, h("p.notice", {}, "Sending and reading the file…", h("progress", { "aria-label": "Upload" })));
+    try {
+      const receipt = await send(path, file, options.values(), key);
+      dialog.close();
+      await visit(path);
+      announceChange({ ...receipt, path, file: file.name });
+    } catch (error) {
+      const heading = error.status >= 400 && error.status < 500 ? "Nothing was stored." : "It is safe to try again.";
+      fill(status, h("p.notice.bad", { role: "alert" }, h("strong", {}, heading), error.message));
+      options.offerRemedy(error.message);
+      submit.disabled = false;
+    }
+  }
+
+  const dialog = openDialog(
+    "Upload observations",
+    upload,
+    h("label.drop-zone", {}, picker, chosen),
+    h("div.fields", {}, field("Kind", kind, takes), field("Model", name, target)),
+    status,
+    optionsHost,
+    h("footer", {}, h("button", { type: "button", onclick: () => dialog.close() }, "Close"), submit),
+  );
+  dialog.addEventListener("close", closed);
+  kind.value = givenKind ?? kind.value;
+  describe();
+  return choose;
+}
+
+async function send(path, file, { settings, query }, key) {
+  // The server would hang up on a body that is too large, and the browser would then hide its reason.
+  const { max_body_bytes: most } = await call("limits");
+  if (file.size > most) throw new Problem(413, `The file is over this server's limit of ${number(most / MB)} MB. Send it in parts.`);
+  if (Object.keys(settings).length) await call(path, { method: "PUT", json: settings });
+  const headers = { "Content-Type": "application/octet-stream", "Idempotency-Key": key };
+  return call(`${path}/observations`, { method: "POST", body: file, headers, query: { ...query, wait: 0 } });
+}
+
+/** Says whether the name is new. The list is asked, since a 404 would show as an error in the browser's log. */
+async function describeTarget(host, kind, input) {
+  const name = input.value;
+  fill(host, "Letters, digits, _ . and -");
+  if (!input.validity.valid) return;
+  const justBefore = name.slice(0, -1) + String.fromCharCode(name.charCodeAt(name.length - 1) - 1);
+  const page = await call(kind, { query: { after: justBefore.padEnd(64, "z"), limit: 1 } }).catch(() => null);
+  if (!page || input.value !== name) return;
+  const [found] = page.models;
+  fill(host, found?.name === name ? h("strong", {}, `Adds to the ${counted(found.observations, "row")} that it has`) : "A new model");
+}
+
+function suggestedName(file) {
+  const stem = file.name.replace(/(\.\w+)?(\.gz)?$/, "").normalize("NFKD").replace(/\p{Mark}/gu, "");
+  return stem.match(/[A-Za-z0-9]+/g)?.join("-").slice(0, 64) ?? "my-model";
+}
+
+async function suggestedKind(file) {
+  const [header] = (await file.slice(0, 2000).text().catch(() => "")).split("\n");
+  return Object.keys(KINDS).findLast((kind) => KINDS[kind].sign.test(`${file.name}\n${header}`.toLowerCase()));
+}
+
+export function receiptNotice({ path, file, batch, accepted, skipped, columns }) {
+  async function takeBack() {
+    await call(`${path}/observations`, { method: "DELETE", query: { batch } });
+    fill(notice, `The rows of ${file} were taken back.`);
+    announceChange();
+  }
+  const renamed = Object.entries(columns).filter(([column, header]) => column !== header);
+  const notice = h(
+    "p.notice.good",
+    { role: "status" },
+    h(
+      "span.grow",
+      {},
+      `Stored ${counted(accepted, "row")} from ${file}. `,
+      skipped > 0 && `Skipped ${number(skipped)} with an empty value. `,
+      renamed.length > 0 && `Read ${renamed.map(([column, header]) => `“${header}” as ${column}`).join(", ")}.`,
+    ),
+    batch && action("Take back", takeBack, "small"),
+  );
+  return notice;
+}

@@ -1,0 +1,96 @@
+// A forecast with its interval, after the last observations.
+
+import { call, lastRows } from "../api.js";
+import { clockOf, DAY, WEEK } from "../clock.js";
+import { fill, h } from "../dom.js";
+import { duration, extent, number, percent } from "../format.js";
+import { oneAtATime } from "../pace.js";
+import { nearest, timeChart } from "../parts/chart.js";
+import { complain, swatches } from "../parts/controls.js";
+
+const ROWS = 10_000;
+const POINTS = 1000;
+const LEVELS = [0.05, 0.95];
+// The share of the chart that lies before the time it is anchored at.
+const PAST = 0.4;
+const [SHORTEST, LONGEST] = [1, 20 * 365 * DAY];
+
+export function create(model, signal) {
+  const chart = timeChart("Forecast", 380);
+  const [periods, key, caption] = [h("div.row", { role: "group", "aria-label": "Periods" }), h("div.legend"), h("p.caption")];
+  // The anchor is null while the chart follows the last observation.
+  let [anchor, length] = [null, null];
+  let seen, newest;
+
+  const draw = oneAtATime(async () => {
+    const start = (anchor ?? newest) - PAST * length;
+    const t = Array.from({ length: POINTS + 1 }, (_, i) => start + (i / POINTS) * length);
+    const forecast = await call(`${model.path}/predict`, { json: { t, quantiles: LEVELS }, signal });
+    const clock = clockOf(model.settings.timezone);
+    chart.draw(figure(forecast, seen, newest, clock, model.report.values === "binary"));
+    const limited = model.observations > ROWS && ` The last ${number(ROWS)} observations are drawn.`;
+    fill(caption, `${clock.full(start)} to ${clock.full(t.at(-1))}, ${clock.zone}.`, limited);
+  });
+
+  function button(text, label, change) {
+    function onclick() {
+      change();
+      draw().catch(complain);
+    }
+    return h("button", { "aria-label": label, title: label, onclick }, text);
+  }
+  const shift = (share) => () => (anchor = (anchor ?? newest) + share * length);
+  const zoom = (factor) => () => (length = Math.min(Math.max(factor * length, SHORTEST), LONGEST));
+  const controls = [
+    h("div.joined", {}, button("‹", "Earlier", shift(-0.5)), button("›", "Later", shift(0.5))),
+    h("div.joined", {}, button("−", "Zoom out", zoom(2)), button("+", "Zoom in", zoom(0.5))),
+    h("div.joined", {}, button("Last data", null, () => (anchor = null)), button("Now", null, () => (anchor = Date.now() / 1000))),
+  ];
+
+  async function update(changed) {
+    model = changed;
+    seen = model.observations ? await lastRows(model, ROWS, signal) : { t: [], a: [] };
+    newest = seen.t.length ? extent(seen.t)[1] : Date.now() / 1000;
+    const found = model.report.periods.toSorted((a, b) => a - b);
+    length ??= firstLength(found, seen.t);
+    fill(periods, h("span.muted", {}, found.length ? "Repeats every" : "No rhythm was found."), found.map((each) => h("span.badge.good", {}, duration(each))));
+    const mean = model.report.values === "binary" ? "Probability of 1" : "Mean";
+    fill(key, swatches([[mean, "var(--accent)"], ["90% interval", "var(--interval)"], ["Observed", "var(--seen)"]]));
+    await draw();
+  }
+
+  const foot = h("div.toolbar", {}, caption, h("div.row", {}, controls));
+  return { element: h("div", {}, h("div.toolbar", {}, periods, key), chart.element, foot), update };
+}
+
+/** Long enough to show the longest rhythm twice, unless the shortest would then be a blur. */
+function firstLength(periods, times) {
+  if (periods.length) return Math.min(Math.max(2 * periods.at(-1), 4 * periods[0]), 30 * periods[0]);
+  const [first, last] = extent(times);
+  return last > first ? Math.max(last - first, SHORTEST) : WEEK;
+}
+
+function figure({ t, mean, quantiles: [low, high] }, seen, newest, clock, isBinary) {
+  const span = [t[0], t.at(-1)];
+  const values = seen.a.map((a, i) => (seen.t[i] >= span[0] && seen.t[i] <= span[1] ? a : null));
+  const [least, most] = isBinary ? [0, 1] : extent([...low, ...high, ...mean, ...values]);
+  const margin = 0.04 * (most - least) || 1;
+  const write = isBinary ? percent : (value) => number(value, 4);
+  const when = span[1] - span[0] < DAY ? clock.exact : clock.full;
+  return {
+    span,
+    range: [least - margin, most + margin],
+    clock,
+    tick: isBinary ? percent : undefined,
+    marks: (pen) => [
+      pen.band("interval", t, low, high),
+      pen.dots("seen", seen.t, values),
+      pen.line("mean", t, mean),
+      seen.t.length > 0 && pen.upright("moment", newest),
+    ],
+    describe(at) {
+      const i = nearest(t, at);
+      return [t[i], [h("div.muted", {}, when(t[i])), h("strong", {}, write(mean[i])), !isBinary && ` (${write(low[i])} to ${write(high[i])})`]];
+    },
+  };
+}

@@ -1,0 +1,61 @@
+// Where people are expected, hour by hour through this week.
+
+import { call } from "../api.js";
+import { clockOf, HOUR, WEEK } from "../clock.js";
+import { h } from "../dom.js";
+import { extent, number } from "../format.js";
+import { oneAtATime } from "../pace.js";
+import { timeChart } from "../parts/chart.js";
+import { player } from "../parts/player.js";
+import { tileMap } from "../parts/tile-map.js";
+
+const LAYERS = { intensity: { label: "Detections", write: (value) => `${number(Number(value.toFixed(3)))} /m²/h` } };
+const STEP = HOUR / 2;
+// The week's outline is the mean over a grid with this many places a side.
+const PLACES = 8;
+
+export function create(model, signal) {
+  const map = tileMap(model, LAYERS, signal, h("h2", {}, "Expected detections"));
+  const chart = timeChart("The site's mean through the week", 110);
+  const caption = h("p.caption");
+  let figure;
+
+  const show = oneAtATime((t) => {
+    chart.draw({ ...figure, marks: (pen) => [figure.marks(pen), pen.upright("moment", t)] });
+    return map.show({ t });
+  });
+  const slider = player({ show, pause: 120, signal });
+
+  async function update({ path, settings }) {
+    const clock = clockOf(settings.timezone);
+    const start = clock.floor(Date.now() / 1000, WEEK);
+    const times = Array.from({ length: WEEK / STEP }, (_, i) => start + i * STEP);
+    const means = await siteMeans(path, (await map.load()).bounds, times, signal);
+    const [, most] = extent(means);
+    figure = {
+      span: [start, times.at(-1)],
+      range: [0, 1.05 * most || 1],
+      clock,
+      marks: (pen) => [pen.band("interval", times, times.map(() => 0), means), pen.line("mean", times, means)],
+    };
+    caption.textContent = `The site's mean through this week, per m² and hour. Times are in ${clock.zone}.`;
+    await slider.offer(times, clock.full, times[means.indexOf(most)]);
+  }
+
+  return { element: h("div.with-player", {}, map.element, slider.element, chart.element, caption), update };
+}
+
+async function siteMeans(path, [west, south, east, north], times, signal) {
+  const across = (low, high) => Array.from({ length: PLACES }, (_, i) => low + ((i + 0.5) / PLACES) * (high - low));
+  const places = across(west, east).flatMap((x) => across(south, north).map((y) => [x, y]));
+  const json = {
+    t: times.flatMap((t) => places.map(() => t)),
+    x: times.flatMap(() => places.map(([x]) => x)),
+    y: times.flatMap(() => places.map(([, y]) => y)),
+  };
+  const { intensity } = await call(`${path}/predict`, { json, signal });
+  return times.map((_, i) => {
+    const known = intensity.slice(i * places.length, (i + 1) * places.length).filter(Number.isFinite);
+    return known.reduce((sum, value) => sum + value / known.length, 0);
+  });
+}
