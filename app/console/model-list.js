@@ -21,7 +21,7 @@ export function showModelList(host, health) {
     try {
       await Promise.all(groups.map((each) => each.update()));
       const { fit_workers } = await (await fetch("readyz")).json();
-      fill(health, fit_workers === 0 && "No fit worker is running");
+      fill(health, fit_workers === 0 && "No fit worker is running, so fits will wait.");
     } catch (error) {
       fill(health, error.message);
     }

@@ -66,8 +66,8 @@ export function modelPage(kind, name, signal) {
   async function showDetails() {
     fill(
       details,
-      model.report && card("What the fit found", facts(model.report)),
-      h("div", {}, card("Versions", await versionList(model, signal)), card("Settings", facts(model.settings)), downloads(model)),
+      h("div", {}, card("Versions", await versionList(model, signal)), model.report && card("What the fit found", facts(model.report))),
+      h("div", {}, downloads(model), card("Settings", facts(model.settings))),
     );
   }
 
