@@ -1,0 +1,108 @@
+"""The way in: a server, and handles on its models."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import httpx
+
+from robocast_client import replies, uploads
+from robocast_client.connection import Connection
+from robocast_client.encoding import Array, Numbers, Times
+from robocast_client.hypertime import Hypertime
+from robocast_client.lidar import Lidar
+from robocast_client.maps import Occupancy, Terrain
+from robocast_client.pedestrians import Pedestrians
+from robocast_client.presence import Presence
+
+Kind = Literal["hypertime", "presence", "lidar", "terrain", "occupancy", "pedestrians"]
+
+_BULK = "/v1/bulk/hypertime"
+
+
+class Robocast:
+    """A Robocast server. Keep one for as long as the program runs: threads can share it.
+
+    Args:
+        url: By default ROBOCAST_URL from the environment, or else http://localhost:8000.
+        key: By default ROBOCAST_KEY from the environment.
+        timeout: Seconds for which a request may make no headway.
+        retry_for: Seconds for which to keep trying after a request has first failed. 0 never retries.
+        part_bytes: Send larger uploads in parts, as suits a poor link. By default the server's own limit.
+        http: Passed on to `httpx.Client`, such as `verify`, `cert` or `proxy`.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        timeout: float = 30,
+        retry_for: float = 30,
+        part_bytes: int | None = None,
+        **http: Any,
+    ) -> None:
+        url = url or os.environ.get("ROBOCAST_URL") or "http://localhost:8000"
+        if not url.lower().startswith(("http://", "https://")):
+            raise ValueError("The server's address must start with http:// or https://.")
+        session = httpx.Client(base_url=url, **http)
+        # A key that was read from a file often ends in a newline.
+        if key := (key or os.environ.get("ROBOCAST_KEY", "")).strip():
+            session.headers["Authorization"] = f"Bearer {key}"
+        self._connection = Connection(session, timeout, retry_for, part_bytes)
+
+    def __enter__(self) -> "Robocast":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.http.close()
+
+    def hypertime(self, name: str) -> Hypertime:
+        return Hypertime(self._connection, name)
+
+    def presence(self, name: str) -> Presence:
+        return Presence(self._connection, name)
+
+    def lidar(self, name: str) -> Lidar:
+        return Lidar(self._connection, name)
+
+    def terrain(self, name: str) -> Terrain:
+        return Terrain(self._connection, name)
+
+    def occupancy(self, name: str) -> Occupancy:
+        return Occupancy(self._connection, name)
+
+    def pedestrians(self, name: str) -> Pedestrians:
+        return Pedestrians(self._connection, name)
+
+    def models(self, kind: Kind) -> Iterator[replies.Summary]:
+        """All the models of a kind, in the order of their names."""
+        return self._connection.pages(f"/v1/{kind}", "models")
+
+    def upload_many(
+        self,
+        name: Sequence[str] | Array,
+        t: Times,
+        a: Numbers,
+        *,
+        key: str | None = None,
+        timezone: str | None = None,
+    ) -> replies.FleetReceipt:
+        """Store each sample in the hypertime model that its row names."""
+        parts = uploads.parts_of(self._connection, {"name": name, "t": t, "a": a})
+        receipt = replies.FleetReceipt(batches={}, accepted=0, skipped=0)
+        for reply in uploads.send(
+            self._connection, f"{_BULK}/observations", parts, key, {"timezone": timezone}
+        ):
+            receipt["accepted"] += reply["accepted"]
+            receipt["skipped"] += reply["skipped"]
+            for model, batch in zip(reply["names"], reply["batch"], strict=True):
+                receipt["batches"].setdefault(model, []).append(batch)
+        return receipt
+
+    def predict_many(self, names: Sequence[str] | Array, t: Times) -> replies.FleetPrediction:
+        """Ask many hypertime models about the same times. One that is missing or not fitted gives None."""
+        return self._connection.ask("POST", f"{_BULK}/predict", {"names": names, "t": t})

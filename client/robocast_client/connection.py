@@ -1,0 +1,119 @@
+"""Requests, and their retries. Every request that the client makes is safe to repeat."""
+
+import json
+import logging
+import math
+import random
+import time
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import httpx
+
+from robocast_client.encoding import encode, parameters
+from robocast_client.errors import NotFound, RobocastError, Unavailable, error_of, not_robocast
+
+logger = logging.getLogger("robocast_client")
+
+# Seconds between attempts. The pause doubles from the first to the longest.
+FIRST_PAUSE, LONGEST_PAUSE = 0.05, 5.0
+# Seconds for which a live frame is retried at most. By then a newer frame is worth more.
+LIVE_PATIENCE = 1.0
+# The server answers an upload once it has stored all of it, so a large one is given longer.
+SECONDS_PER_BYTE = 1e-6
+
+_LOST = (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError, httpx.ProxyError)
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+
+
+class Connection:
+    def __init__(self, http: httpx.Client, timeout: float, retry_for: float, part_bytes: int | None) -> None:
+        self.http, self.timeout, self.retry_for, self.part_bytes = http, timeout, retry_for, part_bytes
+
+    @cached_property
+    def limits(self) -> dict[str, Any]:
+        return dict(self.ask("GET", "/v1/limits"))
+
+    def ask(self, method: str, path: str, body: object = None, **options: Any) -> Any:
+        """`send` for a call that answers in JSON."""
+        reply = self.send(method, path, body, **options)
+        try:
+            return json.loads(reply.content)
+        except ValueError:
+            raise RobocastError(not_robocast(reply), reply.status_code) from None
+
+    def pages(self, path: str, field: str, after: object = None) -> Iterator[Any]:
+        """The entries of a paged list."""
+        while True:
+            page = self.ask("GET", path, params={"after": after})
+            yield from page[field]
+            if (after := page["next"]) is None:
+                return
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        params: Mapping[str, object] | None = None,
+        headers: Mapping[str, str] | None = None,
+        files: Mapping[str, bytes] | None = None,
+        wait: float = 0,
+        live: bool = False,
+        removes: bool = False,
+    ) -> httpx.Response:
+        """Return a successful reply, or raise.
+
+        Args:
+            body: Bytes go as they are, and anything else as JSON.
+            wait: Seconds for which the server has been asked to hold the reply back.
+            live: Whether the answer soon loses its worth.
+            removes: Whether "not found" is a success after an attempt that may have been carried out.
+        """
+        if body is not None and not isinstance(body, bytes):
+            body, headers = encode(body), {"Content-Type": "application/json", **(headers or {})}
+        request = self.http.build_request(
+            method,
+            path,
+            content=body,
+            files=files,
+            params=params and parameters(params),  # type: ignore[arg-type]
+            headers=headers,
+            timeout=httpx.Timeout(
+                self.timeout, read=self.timeout + wait + len(body or b"") * SECONDS_PER_BYTE
+            ),
+        )
+        patience = min(self.retry_for, LIVE_PATIENCE) if live else self.retry_for
+        deadline, backoff, in_doubt = math.inf, FIRST_PAUSE, False
+        while True:
+            try:
+                reply = self.http.send(request)
+            except httpx.RequestError as cause:
+                error: RobocastError = Unavailable(f"No reply from {request.url.netloc.decode()}: {cause!r}.")
+                if not isinstance(cause, _LOST):
+                    raise error from cause
+                asked, in_doubt = 0.0, in_doubt or not isinstance(cause, _NEVER_SENT)
+            else:
+                if reply.is_success:
+                    return reply
+                error = error_of(reply)
+                if removes and in_doubt and isinstance(error, NotFound):
+                    return reply
+                if not isinstance(error, Unavailable):
+                    raise error
+                asked, in_doubt = _retry_after(reply), True
+
+            # The random share keeps a fleet from coming back all at once.
+            pause = asked + backoff * random.uniform(0.5, 1)
+            deadline, backoff = min(deadline, time.monotonic() + patience), min(2 * backoff, LONGEST_PAUSE)
+            if time.monotonic() + pause > deadline:
+                raise error
+            logger.warning("%s Trying %s %s again in %.1f s.", error, method, path, pause)
+            time.sleep(pause)
+
+
+def _retry_after(reply: httpx.Response) -> float:
+    seconds = reply.headers.get("retry-after", "")
+    return float(seconds) if seconds.isdecimal() else 0.0

@@ -1,0 +1,68 @@
+"""How high is the ground, and is the way clear?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from robocast_client import replies
+from robocast_client.encoding import Number, Numbers, Rows, given
+from robocast_client.model import Model
+from robocast_client.uploads import UploadOptions
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Terrain(Model):
+    kind = "terrain"
+
+    def upload(self, x: Numbers, y: Numbers, z: Numbers, **options: Unpack[UploadOptions]) -> replies.Receipt:
+        """Store points in the map frame. For an (n, 3) array: `upload(*points.T)`."""
+        return self._upload({"x": x, "y": y, "z": z}, options)
+
+    def query(self, x: Numbers, y: Numbers) -> replies.Heights:
+        """Height, spread and slope; None where the map has no data nearby."""
+        return self._post("/query", {"x": x, "y": y})
+
+    def export(self, **params: object) -> bytes:
+        """A GeoTIFF. `params` are those of the HTTP call, such as `resolution`."""
+        return self._download("/export", **params)
+
+
+class Occupancy(Model):
+    kind = "occupancy"
+
+    def upload_scans(
+        self, scans: Iterable[Mapping[str, Any]], **options: Unpack[UploadOptions]
+    ) -> replies.Receipt:
+        """Store scans in the map frame.
+
+        Each has the fields of a ROS LaserScan and the sensor's `pose`, or else `origin` and `points`. With
+        a time `t` in each, new scans overrule old ones.
+        """
+        return self._upload({"scans": list(scans)}, options)
+
+    def upload(
+        self,
+        x: Numbers,
+        y: Numbers,
+        z: Numbers | None = None,
+        *,
+        occupied: Numbers,
+        **options: Unpack[UploadOptions],
+    ) -> replies.Receipt:
+        """Store points that are known to be occupied (1) or free (0)."""
+        return self._upload({"x": x, "y": y, "occupied": occupied} | given(z=z), options)
+
+    def query(self, x: Numbers, y: Numbers, z: Numbers | None = None) -> replies.Occupancies:
+        """The probability of an obstacle at each point, and the verdict."""
+        return self._post("/query", given(x=x, y=y, z=z))
+
+    def check_path(self, path: Rows, radius: Number) -> replies.PathVerdict:
+        """The worst state that a robot of this radius would touch between the waypoints."""
+        return self._post("/path", {"path": path, "radius": radius})
+
+    def export(self, **params: object) -> bytes:
+        """A zip of `map.yaml` and `map.pgm` for Nav2. `params` are those of the HTTP call, such as `resolution`."""
+        return self._download("/export", **params)

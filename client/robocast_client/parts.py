@@ -1,0 +1,64 @@
+"""Cutting an upload into requests that are within the server's limits."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from typing import Any, NamedTuple
+
+from robocast_client.encoding import encode
+from robocast_client.errors import InvalidInput
+
+# So many rows are encoded to guess how many fit into a request.
+SAMPLE = 100
+# A part that proves too large is cut to this share of the limit, so that the next ones fit at once.
+FILL = 0.9
+
+
+class Part(NamedTuple):
+    """`start` is the number of rows, or scans, in the parts before it."""
+
+    body: bytes
+    start: int = 0
+    is_last: bool = True
+
+
+def split(columns: Mapping[str, Any], max_bytes: int, max_rows: int) -> Iterator[Part]:
+    """The same columns and limits always give the same parts, which is what lets an upload be resumed.
+
+    The first column gives the number of rows. A single row that is too large is left for the server to refuse.
+    """
+    count = _length(next(iter(columns.values())))
+    if count <= 1:
+        yield Part(encode(columns))
+        return
+    if len({_length(column) for column in columns.values()}) > 1:
+        lengths = ", ".join(f"{name} has {_length(column)}" for name, column in columns.items())
+        raise InvalidInput(f"The columns differ in length: {lengths}.")
+    columns = {
+        name: column if hasattr(column, "tolist") else list(column) for name, column in columns.items()
+    }
+    rows_in: Callable[[Any], int] = _readings if "scans" in columns else len
+
+    def cut(start: int, size: int) -> tuple[bytes, float]:
+        """The body, and its size as a share of the nearer limit."""
+        part = {name: column[start : start + size] for name, column in columns.items()}
+        body = encode(part)
+        return body, max(len(body) / max_bytes, rows_in(next(iter(part.values()))) / max_rows)
+
+    start, size = 0, count if count <= SAMPLE else max(1, round(SAMPLE / cut(0, SAMPLE)[1]))
+    while start < count:
+        size = min(size, count - start)
+        body, share = cut(start, size)
+        if share > 1 and size > 1:
+            size = max(1, int(size * FILL / share))
+            continue
+        yield Part(body, start, start + size == count)
+        start += size
+
+
+def _length(column: object) -> int:
+    is_single = isinstance(column, str) or getattr(column, "ndim", 1) == 0
+    return len(column) if isinstance(column, Sized) and not is_single else 1
+
+
+def _readings(scans: Sequence[Mapping[str, Any]]) -> int:
+    """The server counts each beam as a row."""
+    return sum(_length(scan.get("ranges", scan.get("points"))) for scan in scans)

@@ -1,0 +1,204 @@
+"""The shapes of the replies. They are plain dicts of lists, in the order asked, with None for "not known".
+
+The service's page `/docs` explains each field.
+"""
+
+from typing import Any, Literal, TypedDict
+
+Floats = list[float]
+Estimates = list[float | None]
+CellState = Literal["free", "occupied", "unknown"]
+Label = Literal["no_return", "unknown", "collision", "other", "self", "background"]
+PersonState = Literal["unknown", "passing", "entering", "leaving", "stopped", "interested"]
+Direction = Literal["in", "out"]
+
+
+class Receipt(TypedDict):
+    """`batches` names the stored rows: one batch, unless the upload went in parts."""
+
+    batches: list[str]
+    accepted: int
+    skipped: int
+    total: int
+
+
+class FleetReceipt(TypedDict):
+    """`batches` is by the name of the model."""
+
+    batches: dict[str, list[str]]
+    accepted: int
+    skipped: int
+
+
+class Job(TypedDict):
+    id: str
+    kind: str
+    name: str
+    status: Literal["queued", "running", "done", "failed", "cancelled"]
+    progress: float
+    version: int | None
+    error: str | None
+
+
+class Summary(TypedDict):
+    name: str
+    observations: int
+    version: int | None
+    stale: bool
+
+
+class Description(Summary):
+    settings: dict[str, Any]
+    pinned: bool
+    job: Job | None
+    report: dict[str, Any] | None
+
+
+class Version(TypedDict):
+    version: int
+    created: float
+    imported: bool
+    report: dict[str, Any]
+
+
+class _Answer(TypedDict):
+    version: int
+
+
+class _Moments(_Answer):
+    t: Floats
+    mean: Floats
+    std: Floats
+
+
+class _Prediction(_Moments):
+    mode: Floats
+
+
+class Prediction(_Prediction, total=False):
+    quantiles: list[Floats]
+    likelihood: Floats
+    tail: Floats
+
+
+class BestTimes(_Moments):
+    pass
+
+
+class Distribution(_Answer):
+    t: float
+    a: Floats
+    p: Floats
+
+
+class FleetPrediction(TypedDict):
+    version: list[int | None]
+    mean: list[Floats | None]
+    std: list[Floats | None]
+
+
+class Intensities(_Answer):
+    intensity: Estimates
+    watched: Floats
+
+
+class Exposures(_Answer):
+    depart: Floats
+    exposure: Estimates
+    watched: Floats
+
+
+class _Classification(_Answer):
+    t: Floats
+    clear: list[bool]
+    label: list[list[Label]]
+    log_odds: list[Floats]
+    p_self: list[Floats]
+    p_collision: list[Floats]
+    moving: list[list[bool]]
+    silent: list[list[bool]]
+    expected: list[Floats]
+    low: list[Floats]
+    high: list[Floats]
+    context: str
+
+
+class Classification(_Classification, total=False):
+    depth_label: list[list[list[Label]]]
+
+
+class Heights(_Answer):
+    z: Estimates
+    std: Estimates
+    slope: Estimates
+
+
+class Occupancies(_Answer):
+    p: Estimates
+    state: list[CellState]
+
+
+class PathVerdict(_Answer):
+    state: CellState
+    blocked_at: Floats | None
+
+
+class Crossing(TypedDict):
+    id: int | str
+    entrance: str
+    t: float
+    direction: Direction
+
+
+class Analysis(_Answer):
+    heading: Estimates
+    speed: Estimates
+    axis: Estimates
+    linear: list[bool]
+    p_stopped: Estimates
+    p_entering: dict[str, Estimates]
+    p_leaving: dict[str, Floats]
+    future: list[list[Floats] | None]
+    state: list[PersonState]
+    action: list[str | None]
+    crossings: list[Crossing]
+
+
+class FollowedPerson(TypedDict):
+    id: int | str | None
+    box: Floats | None
+    x: float | None
+    y: float | None
+    heading: float | None
+    speed: float | None
+    axis: float | None
+    linear: bool | None
+    p_stopped: float | None
+    p_entering: dict[str, float | None]
+    p_leaving: dict[str, float | None]
+    future: list[Floats] | None
+    state: PersonState
+    action: str | None
+
+
+class FrameReply(_Answer):
+    t: float
+    camera: str
+    people: list[FollowedPerson]
+    crossings: list[Crossing]
+
+
+Counts = TypedDict("Counts", {"t": Floats, "in": dict[str, list[int]], "out": dict[str, list[int]]})
+
+
+class Event(TypedDict):
+    number: int
+    type: Literal["crossing", "interest"]
+    t: float
+    id: int | str
+    camera: str
+    track: str
+    entrance: str | None
+    direction: Direction | None
+    x: float
+    y: float
