@@ -96,7 +96,8 @@ class Connection:
                     raise error from cause
                 asked, in_doubt = 0.0, in_doubt or not isinstance(cause, _NEVER_SENT)
             else:
-                if reply.is_success:
+                # A network's login page is a 200 too. Nothing that the client asks for is HTML.
+                if reply.is_success and not reply.headers.get("content-type", "").startswith("text/html"):
                     return reply
                 error = error_of(reply)
                 if removes and in_doubt and isinstance(error, NotFound):

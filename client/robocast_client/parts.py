@@ -32,9 +32,8 @@ def split(columns: Mapping[str, Any], max_bytes: int, max_rows: int) -> Iterator
     if len({_length(column) for column in columns.values()}) > 1:
         lengths = ", ".join(f"{name} has {_length(column)}" for name, column in columns.items())
         raise InvalidInput(f"The columns differ in length: {lengths}.")
-    columns = {
-        name: column if hasattr(column, "tolist") else list(column) for name, column in columns.items()
-    }
+    # Not every sequence can be sliced.
+    columns = {name: list(each) if isinstance(each, Sequence) else each for name, each in columns.items()}
     rows_in: Callable[[Any], int] = _readings if "scans" in columns else len
 
     def cut(start: int, size: int) -> tuple[bytes, float]:
