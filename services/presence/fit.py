@@ -31,15 +31,19 @@ def fit(observations: Columns, settings: Settings, progress: Progress, coverage:
 
     hours = watch.over_time(np.ones((1, len(watch.t))))[0]
     report = found | {
+        "start": float(site.t[0]),
+        "end": float(site.t[-1]),
         "detections": int(seen.count.sum()),
         "ignored": int(watch.ignored + repeats_of(observations).sum() - site.repeats.sum()),
-        "watched_hours": float(watch.hours.sum()),
+        "watched_hours": float(watch.hours.sum() / watch.sampled),
+        "inferred_hours": site.inferred,
         "watched_area": float(np.count_nonzero(hours) * site.grid.cell**2),
         "sampled": watch.sampled,
         "resolution": site.grid.cell,
     }
     return Model(
         timezone=settings.timezone,
+        newest=float(site.t[-1]),
         grid=site.grid,
         maps=np.ascontiguousarray(maps.T / site.grid.cell**2, np.float32),
         rhythms=rhythms,
