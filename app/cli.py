@@ -12,7 +12,6 @@ from pydantic import ValidationError
 
 from app.logs import set_up_logging
 from app.settings import Settings
-from models_store import backups
 from models_store import workers as fit_workers_alive
 from models_store.errors import Conflict, Damaged, Unavailable, Unusable
 from models_store.store import Store
@@ -45,7 +44,7 @@ def serve(
     ] = False,
 ) -> None:
     """Run the API and fit workers. With --fit-workers 0, fits are left to `robocast worker`."""
-    from app.serve import serve
+    from app.serve import listen, serve
     from app.web.access import is_loopback
 
     settings = _settings(
@@ -53,8 +52,10 @@ def serve(
     )
     if not settings.keys and not is_loopback(settings.host):
         _fail(f"Listening on {settings.host} would let anyone in. Set ROBOCAST_API_KEY, or leave out --host.")
-    _open(settings)
-    serve(settings)
+    _open(settings).backend.close()
+    with _explained():
+        listener = listen(settings)
+    serve(settings, listener)
 
 
 @cli.command()
@@ -82,6 +83,8 @@ def worker(
 @cli.command()
 def backup(file: Annotated[Path, typer.Argument(help="Where to write it.")], store: StoreUrl = None) -> None:
     """Write a consistent copy of the whole store, also while it is in use."""
+    from models_store import backups
+
     with _explained():
         count = backups.write(Store(_settings(store=store).store), file)
     typer.echo(f"Backed up {count} models to {file}.")
@@ -90,6 +93,8 @@ def backup(file: Annotated[Path, typer.Argument(help="Where to write it.")], sto
 @cli.command()
 def restore(file: Annotated[Path, typer.Argument(help="A backup.")], store: StoreUrl = None) -> None:
     """Check a backup, then load it into an empty store of either type."""
+    from models_store import backups
+
     with _explained():
         count = backups.restore(Store(_settings(store=store).store), file)
     typer.echo(f"Restored {count} models.")

@@ -1,57 +1,52 @@
 """The API of one worker process. Run as a module, it prints the OpenAPI document."""
 
 import json
-import multiprocessing
-import os
-import signal
-import threading
 from functools import partial
 from importlib import import_module
 
+from starlette.types import ASGIApp
+
 from app.kinds import KINDS
-from app.logs import set_up_logging
-from app.routers import bulk, console, jobs, models, observations, service, versions
+from app.routers import console, jobs, models, observations, service, versions
 from app.runtime import Runtime
 from app.settings import Settings
-from app.web import documentation
 from app.web.access import Access
 from app.web.gateway import Gateway
 from app.web.routing import Route
 
-TAGS = {
-    **{kind.name: kind.about for kind in KINDS.values()},
-    "jobs": "Fits that are waiting, running or over.",
-    "service": "Health and limits.",
-}
+# The routes under `/v1/SECTION` are imported by the first request for one of them.
+SECTIONS = (*KINDS, "bulk")
+COMMON = [*jobs.router.routes, *service.router.routes, *console.router.routes]
 
 
-def routes() -> list[Route]:
-    """For each kind its own queries, then the life cycle that all kinds share."""
-    routers = []
-    for kind in KINDS.values():
-        routers.append(import_module(f"app.routers.{kind.name}").router)
-        routers += [shared.router_for(kind) for shared in (observations, models, versions)]
-    routers += [bulk.router, jobs.router, service.router, console.router]
+def section_routes(section: str) -> list[Route]:
+    """Its own queries and, for a kind, the life cycle that all kinds share."""
+    routers = [import_module(f"app.routers.{section}").router]
+    if section in KINDS:
+        routers += [shared.router_for(KINDS[section]) for shared in (observations, models, versions)]
     return [route for router in routers for route in router.routes]
 
 
-def create_app() -> Gateway:
-    set_up_logging()
-    _stop_with_parent()
-    settings, table = Settings(), routes()
-    return Gateway(table, partial(documentation.pages, table, TAGS), Access(settings), Runtime(settings))
+def routes() -> list[Route]:
+    return [route for section in SECTIONS for route in section_routes(section)] + COMMON
 
 
-def _stop_with_parent() -> None:
-    """uvicorn's workers would otherwise keep the port after their supervisor was killed."""
-    if parent := multiprocessing.parent_process():
+def tags() -> dict[str, str]:
+    others = {"jobs": "Fits that are waiting, running or over.", "service": "Health, limits and the console."}
+    return {kind.name: kind.about for kind in KINDS.values()} | others
 
-        def watch() -> None:
-            parent.join()
-            os.kill(os.getpid(), signal.SIGTERM)
 
-        threading.Thread(target=watch, daemon=True).start()
+def create_app(settings: Settings) -> Gateway:
+    def pages() -> ASGIApp:
+        from app.web import documentation
+
+        return documentation.pages(routes(), tags())
+
+    sections = {section: partial(section_routes, section) for section in SECTIONS}
+    return Gateway(COMMON, sections, pages, Access(settings), Runtime(settings))
 
 
 if __name__ == "__main__":
-    print(json.dumps(documentation.document(routes(), TAGS), indent=1, ensure_ascii=False))
+    from app.web.documentation import document
+
+    print(json.dumps(document(routes(), tags()), indent=1, ensure_ascii=False))

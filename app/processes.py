@@ -20,8 +20,9 @@ def spawn(
         stdout=subprocess.PIPE if replies else None,
         bufsize=0,
         env={**(environment or {}), **os.environ},
-        # Ctrl-C then reaches only the parent, which stops its children in order.
-        start_new_session=True,
+        # Ctrl-C then reaches only the parent, which stops its children in order. A new session would do that
+        # too, but Linux shares the CPU equally between sessions, whatever their priority.
+        process_group=0,
     )
 
 

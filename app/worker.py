@@ -1,14 +1,11 @@
-"""A fit worker's main function. Run as a module, it is the child of `robocast serve`."""
+"""A fit worker's main function."""
 
 import os
-import signal
 import socket
 from contextlib import suppress
 
 from app.fitting.runner import Runner
 from app.fitting.sweeps import start_sweeps
-from app.logs import set_up_logging
-from app.processes import listen_to_parent
 from app.settings import Settings
 from models_store import workers
 from models_store.errors import Unavailable
@@ -26,9 +23,3 @@ def work(settings: Settings) -> None:
     runner.hand_back()
     with suppress(Unavailable):
         workers.leave(store, socket.gethostname(), os.getpid())
-
-
-if __name__ == "__main__":
-    set_up_logging()
-    listen_to_parent(lambda _: None, lambda: os.kill(os.getpid(), signal.SIGTERM))
-    work(Settings())

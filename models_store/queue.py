@@ -5,9 +5,6 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from huey import Huey
-from huey.serializer import JSONSerializer
-
 from models_store.errors import Unavailable
 from models_store.store import Store
 
@@ -48,7 +45,9 @@ class FitQueue:
         ).run()
 
     @cached_property
-    def _huey(self) -> Huey:
+    def _huey(self) -> Any:
+        from huey.serializer import JSONSerializer
+
         # huey's own serializer is pickle.
         return self._store.backend.huey(name="robocast", serializer=JSONSerializer(), results=False)
 

@@ -1,10 +1,32 @@
-"""The table of kinds: each module here defines one as `KIND`, and has a router of the same name."""
+"""The table of kinds. Each has a module here that defines it as `KIND`, and a router of the same name."""
 
+from collections.abc import Iterator, Mapping
+from functools import cache
 from importlib import import_module
-from pkgutil import iter_modules
 
 from app.kind import AnyKind
 
-KINDS: dict[str, AnyKind] = {
-    module.name: import_module(f"{__name__}.{module.name}").KIND for module in iter_modules(__path__)
-}
+NAMES = ("hypertime", "presence", "lidar", "terrain", "occupancy", "pedestrians")
+
+
+class _Kinds(Mapping[str, AnyKind]):
+    """A kind is imported when first needed, so that a process starts quickly and holds only what it uses."""
+
+    def __getitem__(self, name: str) -> AnyKind:
+        return _load(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(NAMES)
+
+    def __len__(self) -> int:
+        return len(NAMES)
+
+
+@cache
+def _load(name: str) -> AnyKind:
+    if name not in NAMES:
+        raise KeyError(name)
+    return import_module(f"{__name__}.{name}").KIND
+
+
+KINDS = _Kinds()

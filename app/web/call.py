@@ -32,42 +32,55 @@ class Call(Request):
     runtime: Runtime
     role: Role
     fields: dict[bytes, bytes]
-    held = 0
+    held = _received = 0
+    _more = True
 
     def require(self, role: Role) -> None:
         """For a parameter that needs a stronger key than its route does."""
         require(self.role, role)
 
+    async def body(self) -> bytes:
+        """It can be read once."""
+        pieces = [await self._next_piece()]
+        while self._more:
+            pieces.append(await self._next_piece())
+        return b"".join(pieces)
+
     async def stream(self) -> AsyncGenerator[bytes, None]:
+        while self._more:
+            yield await self._next_piece()
+
+    async def _next_piece(self) -> bytes:
         """Every way of reading the body comes through here."""
+        if not self._received:
+            self._check_size(int(self.fields.get(b"content-length", 0)))
+        message = await self.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect("The client left, or stalled, before its body was complete.")
+        piece, self._more = message.get("body", b""), message.get("more_body", False)
+        self._received += len(piece)
+        self._check_size(self._received)
+        if self._received > SMALL_BODY:
+            self.runtime.bodies.take(len(piece))
+            self.held += len(piece)
+        return piece
+
+    def _check_size(self, size: int) -> None:
         limits = self.runtime.limits
-        is_json = self.fields.get(b"content-type", b"").lower().startswith(b"application/json")
-        name = (
-            "max_json_bytes"
-            if is_json and limits.max_json_bytes < limits.max_body_bytes
-            else "max_body_bytes"
-        )
-        limit, received, more = getattr(limits, name), 0, True
-        if int(self.fields.get(b"content-length", 0)) <= limit:
-            while more:
-                message = await self.receive()
-                if message["type"] == "http.disconnect":
-                    raise ClientDisconnect("The client left, or stalled, before its body was complete.")
-                piece, more = message.get("body", b""), message.get("more_body", False)
-                received += len(piece)
-                if received > limit:
-                    break
-                if received > SMALL_BODY:
-                    self.runtime.bodies.take(len(piece))
-                    self.held += len(piece)
-                yield piece
-            else:
-                return
-        raise TooLarge(f"The body is over the limit of {limit / MB:g} MB ({name}). Send it in parts.")
+        if size > limits.max_json_bytes and self._has_type(b"application/json"):
+            name = "max_json_bytes"
+        elif size > limits.max_body_bytes:
+            name = "max_body_bytes"
+        else:
+            return
+        raise TooLarge(f"The body is over the limit of {getattr(limits, name) / MB:g} MB ({name}). Send it in parts.")
+
+    def _has_type(self, media_type: bytes) -> bool:
+        return self.fields.get(b"content-type", b"").lower().startswith(media_type)
 
     @property
     def is_multipart(self) -> bool:
-        return self.fields.get(b"content-type", b"").lower().startswith(b"multipart/form-data")
+        return self._has_type(b"multipart/form-data")
 
     async def parts(self) -> dict[str, bytes]:
         """The fields and files of a multipart body."""

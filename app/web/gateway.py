@@ -5,7 +5,7 @@ import re
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 from starlette.responses import Response
@@ -29,18 +29,27 @@ REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 
 class Gateway:
     """Args:
+    sections: Builds the routes under `/v1/SECTION`, for each section.
     pages: Builds the app for everything outside `/v1` that is no route: the documentation and its files.
     """
 
     def __init__(
-        self, routes: Sequence[Route], pages: Callable[[], ASGIApp], access: Access, runtime: Runtime
+        self,
+        routes: Sequence[Route],
+        sections: Mapping[str, Callable[[], Sequence[Route]]],
+        pages: Callable[[], ASGIApp],
+        access: Access,
+        runtime: Runtime,
     ) -> None:
-        self._pages, self._access, self._runtime = cache(pages), access, runtime
+        self._sections, self._pages, self._access, self._runtime = (
+            dict(sections),
+            cache(pages),
+            access,
+            runtime,
+        )
         # By the first two parts of the path and the last, where that is fixed, so that few patterns are tried.
         self._routes: dict[tuple[str, ...], list[Route]] = defaultdict(list)
-        for route in routes:
-            parts = route.path.split("/")
-            self._routes[(*parts[1:3], "" if "{" in parts[-1] else parts[-1])].append(route)
+        self._add(routes)
         # The ids of requests are this process's prefix and a count.
         self._prefix, self._count = secrets.token_hex(4).encode(), itertools.count(1)
 
@@ -98,8 +107,16 @@ class Gateway:
             )
         return None
 
+    def _add(self, routes: Sequence[Route]) -> None:
+        for route in routes:
+            parts = route.path.split("/")
+            self._routes[(*parts[1:3], "" if "{" in parts[-1] else parts[-1])].append(route)
+
     def _match(self, method: str, path: str) -> tuple[Route, dict[str, str]]:
         parts, allowed = path.split("/"), set()
+        if len(parts) > 2 and parts[2] in self._sections:
+            self._add(self._sections[parts[2]]())
+            del self._sections[parts[2]]
         for last in (parts[-1], ""):
             for route in self._routes.get((*parts[1:3], last), ()):
                 if match := route.pattern.fullmatch(path):

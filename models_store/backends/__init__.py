@@ -3,11 +3,12 @@
 from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
-
-from huey import Huey
+from typing import TYPE_CHECKING, Protocol
 
 from models_store.errors import Unusable
+
+if TYPE_CHECKING:
+    from huey import Huey
 
 # A space and a key in it.
 Address = tuple[str, str]
@@ -43,7 +44,10 @@ class Backend(Protocol):
     def snapshot(self) -> Generator[tuple[str, str, bytes], None, None]:
         """Every space, key and value as of one instant, while writers go on. An entry may come twice."""
 
-    def huey(self, **options: object) -> Huey:
+    def close(self) -> None:
+        """Let go of this thread's connections, as is needed before a fork."""
+
+    def huey(self, **options: object) -> "Huey":
         """A task queue that every user of this database shares."""
 
 

@@ -125,6 +125,9 @@ class RedisBackend:
             with suppress(Unavailable):
                 self._run(lua.END_SNAPSHOT, lease)
 
+    def close(self) -> None:
+        self._client.connection_pool.disconnect()
+
     def huey(self, **options: object) -> Huey:
         return PriorityRedisHuey(connection_pool=self._client.connection_pool, **options)
 

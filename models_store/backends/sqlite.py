@@ -6,11 +6,13 @@ import threading
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-
-from huey import Huey, SqliteHuey
+from typing import TYPE_CHECKING
 
 from models_store.backends import Address
 from models_store.errors import Full, Unavailable, Unusable
+
+if TYPE_CHECKING:
+    from huey import Huey
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (space TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, UNIQUE (space, key))
@@ -85,7 +87,15 @@ class SqliteBackend:
         with SqliteBackend(self.path)._database() as database:
             yield from database.execute("SELECT space, key, value FROM entries ORDER BY space, key")
 
-    def huey(self, **options: object) -> Huey:
+    def close(self) -> None:
+        # The last connection to close makes a checkpoint.
+        with self.turn(contended=True):
+            if database := vars(self._local).pop("database", None):
+                database.close()
+
+    def huey(self, **options: object) -> "Huey":
+        from huey import SqliteHuey
+
         # huey's writers do not take our turn, so its file does without a write-ahead log.
         return SqliteHuey(filename=f"{self.path}.queue", journal_mode="truncate", **options)
 

@@ -12,7 +12,7 @@ import redis as redis_py
 from numpy.testing import assert_array_equal
 
 from tests.support.calls import created, ended, fit, ok, post, refusal
-from tests.support.servers import API_WORKER, Server, eventually
+from tests.support.servers import API_WORKER, FIT_WORKER, Server, eventually
 
 
 @pytest.mark.parametrize("store", ["sqlite", "redis"])
@@ -72,7 +72,7 @@ def test_cancelling_a_running_fit_ends_its_process_and_makes_no_version(stuck):
 def test_a_killed_fit_runs_again_under_the_same_id(stuck, whole_worker):
     server, _, job, child = stuck
     if whole_worker:
-        member(server, "app.worker").kill()
+        member(server, FIT_WORKER).kill()
     child.kill()
     assert ended(server.api, job) == job | {"status": "done", "progress": 1, "version": 1}
 

@@ -17,7 +17,7 @@ import psutil
 from app.kinds import KINDS
 from tests.support.calls import fit, ok, post
 from tests.support.examples import example_upload
-from tests.support.servers import API_WORKER, Redis, Server, eventually
+from tests.support.servers import API_WORKER, FIT_WORKER, Redis, Server, eventually
 
 ENTRANCE = {"name": "front", "a": [0, -2], "b": [0, 2], "inside": [1, 0]}
 # A person needs this many frames at 5 Hz to walk in.
@@ -70,7 +70,7 @@ def post_frames(api, stop):
 def kill_one(rng, server, redis):
     """Returns what was killed, or None if there was no such process just then."""
     victim = rng.choice(
-        [API_WORKER] * 3 + ["app.worker", "app.fitting.child", "app.reading", "server"] + ["redis"] * 3
+        [API_WORKER] * 3 + [FIT_WORKER, "app.fitting.child", "app.reading", "server"] + ["redis"] * 3
     )
     if whole := {"server": server, "redis": redis}.get(victim):
         whole.kill()

@@ -16,7 +16,7 @@ import psutil
 import redis
 
 ROOT = Path(__file__).parents[2]
-API_WORKER = "--multiprocessing-fork"
+API_WORKER, FIT_WORKER = "robocast-api", "robocast-fits"
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always", "--maxmemory-policy", "noeviction")
 
 
@@ -90,11 +90,11 @@ class Process:
         return [parent, *parent.children(recursive=True)]
 
     def members(self, word):
-        """Those of the family with this word in their command: a module's name, or `API_WORKER`."""
+        """Those of the family that run this module, or have this title."""
         found = []
         for each in self.family():
             with suppress(psutil.NoSuchProcess):
-                found += [each] * (word in each.cmdline())
+                found += [each] * (word in (each.name(), *each.cmdline()))
         return found
 
     def stop(self):
