@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import orjson
 
+from app.limits import MB
 from app.overload import Pool
 from app.processes import end, spawn
 from models_store.errors import Unavailable
@@ -18,6 +19,8 @@ from services.face import Json
 
 # A child that has had no work for this many seconds is ended, and its memory given back.
 IDLE = 120
+# Until then glibc reuses large buffers. Mapping them afresh for each upload would cost as much as parsing.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * MB), "MALLOC_TRIM_THRESHOLD_": str(128 * MB)}
 
 
 class Readers:
@@ -62,7 +65,7 @@ class Readers:
                 if child.poll() is None:
                     return child
                 end(child)
-        return spawn("app.reading", replies=True)
+        return spawn("app.reading", KEEP_MEMORY, replies=True)
 
     def _retire(self, child: subprocess.Popen[bytes], timer: threading.Timer) -> None:
         with suppress(ValueError):

@@ -65,7 +65,13 @@ def configure(store: Store, kind: AnyKind, name: str, changes: Json) -> bool:
 
 def summary(model: ModelRecord, kind: AnyKind) -> Json:
     version = model.version or (0 if kind.unfitted else None)
-    return {"name": model.name, "observations": model.log().rows, "version": version, "stale": model.stale}
+    return {
+        "name": model.name,
+        "observations": model.log().rows,
+        "version": version,
+        "stale": model.stale,
+        "fitting": bool(model.current_job or model.next_job),
+    }
 
 
 def describe(store: Store, kind: AnyKind, name: str) -> Json:

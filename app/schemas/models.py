@@ -116,6 +116,7 @@ class ModelSummary(BaseModel):
     observations: int
     version: int | None = Field(description="The version that answers queries; null before the first fit.")
     stale: bool = Field(description="Data or settings have changed since the newest version's fit began.")
+    fitting: bool = Field(description="A fit is waiting or running.")
 
 
 class ModelReply(ModelSummary):

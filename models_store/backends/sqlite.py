@@ -34,6 +34,8 @@ class SqliteBackend:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             with self.turn(contended=True), self._database() as database:
+                # Only a new file takes it. Larger pages store a large upload in fewer writes.
+                database.execute("PRAGMA page_size = 16384")
                 mode = database.execute("PRAGMA journal_mode = WAL").fetchone()[0]
                 database.execute(SCHEMA)
         except (OSError, Unavailable) as error:

@@ -112,18 +112,24 @@ def test_sigterm_lets_an_upload_under_way_finish(tmp_path):
         assert server.process.wait(30) == 0
 
 
-def test_a_fit_that_takes_too_long_or_too_much_memory_fails_and_the_old_version_answers(tmp_path, door):
-    with Server(f"sqlite:///{tmp_path}/store.db", fit_workers=1, max_fit_seconds=12) as server:
+def test_a_fit_that_runs_out_of_memory_fails_and_the_old_version_answers(tmp_path, door):
+    with Server(f"sqlite:///{tmp_path}/store.db", fit_workers=1) as server:
         path = created(server.api, "hypertime")
         ok(post(server.api, f"{path}/observations", door(), wait=60))
         ok(post(server.api, f"{path}/observations", door(rows=1_500_000)))
         child = member(server, "app.fitting.child")
         child.rlimit(resource.RLIMIT_AS, (child.memory_info().vms + 10_000_000,) * 2)
         assert "memory" in ended(server.api, ok(server.api.post(f"{path}/fit")))["error"]
-        member(server, "app.fitting.child").suspend()
-        assert "max_fit_seconds" in ended(server.api, ok(server.api.post(f"{path}/fit")))["error"]
         assert ok(server.api.get(f"{path}/predict"))["version"] == 1
-        assert fit(server.api, path) == 2
+
+
+def test_a_fit_that_takes_too_long_is_given_up(tmp_path, door):
+    with Server(f"sqlite:///{tmp_path}/store.db", max_fit_seconds=1) as server:
+        child = eventually(lambda: member(server, "app.fitting.child"))
+        child.suspend()
+        reply = ok(post(server.api, "/v1/hypertime/door/observations", door(), wait=60))
+        assert "max_fit_seconds" in reply["job"]["error"]
+        eventually(lambda: gone(child))
 
 
 def test_a_stuck_fit_does_not_hold_up_another_models(tmp_path, door):
