@@ -21,6 +21,8 @@ from services.errors import InvalidInput, TooLarge
 
 # No request nests a quarter as deep, and code that walks a value may recurse.
 MAX_DEPTH = 32
+# What a list or an object takes once parsed, from as little as three bytes.
+_CONTAINER_BYTES = 100
 
 # Up to this many values, checking each in Python is quicker than setting up numpy's checks.
 _FEW = 64
@@ -39,8 +41,8 @@ def read_json(data: bytes, limits: Limits) -> Any:
             f"The JSON body has more than {limits.max_json_bytes:,} bytes (max_json_bytes). "
             "Send it in parts, or send a table as CSV or Parquet."
         )
-    if len(data) > 2 * MAX_DEPTH and _too_deep(data):
-        raise InvalidInput(f"The JSON is nested more than {MAX_DEPTH} levels deep.")
+    if len(data) > 2 * MAX_DEPTH:
+        _check_nesting(data, limits)
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError as error:
@@ -52,16 +54,19 @@ def read_json(data: bytes, limits: Limits) -> Any:
         raise InvalidInput(f"The body is not valid JSON: {error}.") from None
 
 
-def _too_deep(data: bytes) -> bool:
+def _check_nesting(data: bytes, limits: Limits) -> None:
     if b"\\" in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     structure = data.translate(None, _NOT_STRUCTURE)
-    if structure.count(b"[") + structure.count(b"{") <= MAX_DEPTH:
-        return False
+    containers = structure.count(b"[") + structure.count(b"{")
+    if containers <= MAX_DEPTH:
+        return
     marks = np.frombuffer(structure, np.uint8)
     in_string = np.logical_xor.accumulate(marks == ord('"'))
     # The depth moves by one at a time, so it passes the limit before int8 could overflow.
-    return bool(np.cumsum(_DEPTH_CHANGE[marks] * ~in_string, dtype=np.int8).max() > MAX_DEPTH)
+    if np.cumsum(_DEPTH_CHANGE[marks] * ~in_string, dtype=np.int8).max() > MAX_DEPTH:
+        raise InvalidInput(f"The JSON is nested more than {MAX_DEPTH} levels deep.")
+    check_unpacked(containers * _CONTAINER_BYTES, limits, "The JSON")
 
 
 def upload_from_json(body: Any, wanted: Sequence[Column], options: ReadOptions) -> Rows:

@@ -33,11 +33,14 @@ def gunzip(data: bytes, limits: Limits) -> bytes:
     if not data.startswith(GZIP):
         return data
     plain = io.BytesIO()
+    # The file ends with its size. One that is too large, or only seems so for being cut short, is not kept.
+    keep = int.from_bytes(data[-4:], "little") <= limits.max_unpacked_bytes
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
             while piece := file.read(MB):
-                check_unpacked(plain.tell() + len(piece), limits, "The gzip file")
-                plain.write(piece)
+                check_unpacked(file.tell(), limits, "The gzip file")
+                if keep:
+                    plain.write(piece)
     except _DAMAGE as error:
         raise InvalidInput(f"The gzip file is damaged or cut short: {error}.") from None
     return plain.getvalue()

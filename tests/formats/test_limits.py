@@ -102,6 +102,7 @@ SWELLING = {
     "arrow views": lambda: arrow(
         {"t": np.zeros(2000), "id": pa.repeat(pa.scalar("x" * 100_000, pa.string_view()), 2000)}
     ),
+    "empty lists": lambda: b'{"t": 1, "other": [' + b"[]," * 500_000 + b"1]}",
     "one long id": lambda: b"t,id\n" + b"1,a\n" * 50_000 + b"1," + b"a" * 128,
     "short rows": lambda: b"t," + b",".join(b"q%d" % i for i in range(4000)) + b"\n1" * 50_000,
     "null frames": lambda: json.dumps({"t": [1] * 9001, "q": [[0] * 4000] + [None] * 9000}).encode(),
