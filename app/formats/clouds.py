@@ -1,5 +1,6 @@
 """Point clouds: PCD, PLY, LAS, LAZ and XYZ, each recognised by its content, and tables of points."""
 
+import codecs
 import io
 import re
 import struct
@@ -10,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.formats.columns import Column, ReadOptions, Rows
+from app.formats.headers import find_header
 from app.formats.rows import check_rows
 from app.formats.tables import is_json, read_upload
-from app.formats.unpack import check_unpacked, gunzip, reading
+from app.formats.unpack import check_unpacked, gunzip, reading, to_utf8
 from app.limits import Limits
 from services.errors import InvalidInput, TooLarge
 
@@ -21,16 +23,14 @@ Y = Column("y", "coordinate", ("northing", "north"))
 Z = Column("z", "coordinate", ("height", "elevation", "altitude"))
 
 _HEAD = 2**16
+_TITLE_LINES = 5
 _PCD = re.compile(rb"(?:\s*#.*\n)*\s*(?:VERSION|FIELDS)\s")
 _PCD_END = re.compile(rb"^DATA[ \t]+\w+[ \t]*\r?\n", re.M)
 _PLY = re.compile(rb"ply\s*\n", re.I)
 _PLY_VERTICES = re.compile(rb"^element\s+vertex\s+(\d{1,18})\s", re.M)
-# Comments, blank lines and a count of points may come before the first line of three or more numbers.
-_NUMBER = rb"(?:[-+]?[\d.][\d.,]*+(?:e[-+]?\d+)?|-?nan)"
-_XYZ = re.compile(
-    rb"(?:\xef\xbb\xbf)?((?:[ \t]*+(?:(?:#|//|%)[^\r\n]*+|\d++[ \t]*+)?[\r\n]){0,200}+)[ \t]*+"
-    rb"((?:" + _NUMBER + rb"[ \t;,]*+)++)(?:[\r\n]|$)",
-    re.I,
+# A line of numbers and nothing else, other than a lone count of points.
+_FIRST_NUMBERS = re.compile(
+    rb"^(?![ \t]*+\d++\s*?$)[ \t]*+(?:(?:[-+]?[\d.][\d.,]*+(?:e[-+]?\d+)?|-?nan)[ \t;,]*+)++\r?$", re.I | re.M
 )
 
 
@@ -140,19 +140,25 @@ def _read_ply(data: bytes, limits: Limits) -> Rows:
 
 def _read_table(data: bytes, options: ReadOptions, z: Column) -> Rows:
     """A table with a header, or XYZ: lines that start with those three numbers."""
-    found = None if is_json(data) else _XYZ.match(data, 0, _HEAD)
-    separator, width = _separator(found[2].decode().strip()) if found else ("", 0)
-    # A comment above the numbers may be their header.
-    named = found and all(re.search(rb"(?<![a-z])%c(?![a-z])" % axis, found[1].lower()) for axis in b"xyz")
-    if named:
-        try:
-            return read_upload(data.replace(b"//", b"", 1), (X, Y, z), options)
-        except InvalidInput:
-            pass
-    if not found or width < 3 or options.columns:
+    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = to_utf8(data)
+    first = None if options.columns or is_json(data) else _FIRST_NUMBERS.search(data, 0, _HEAD)
+    separator, width = _separator(first[0].decode().strip()) if first else ("", 0)
+    if not first or width < 3 or b"\0" in (above := data[: first.start()]):
         return read_upload(data, (X, Y, z), options)
+
+    lines = [line.strip() for line in above.decode(errors="replace").splitlines()]
+    if sum(bool(line) and line[0] not in "#%/" for line in lines) > _TITLE_LINES:
+        return read_upload(data, (X, Y, z), options)
+    for line in lines:
+        cells = line.lstrip("#%/").split(separator.strip() or None)
+        # A line with a cell for each number is a header, known or not. Any other is a title or a comment.
+        looks_like_a_row = len(cells) == width and line[:1] not in "#%/"
+        if looks_like_a_row or find_header([cells], (X, Y, z), options) == 0:
+            # CloudCompare starts its header with //.
+            return read_upload(above.replace(b"//", b"") + data[first.start() :], (X, Y, z), options)
     names = ["x", "y", "z", *["other"] * (width - 3)]
-    return _with_header(data[found.end(1) :], names, separator, found[1].count(b"\n"), options)
+    return _with_header(data[first.start() :], names, separator, len(lines), options)
 
 
 def _separator(line: str) -> tuple[str, int]:

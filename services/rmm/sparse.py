@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from services.arrays import Floats, Ints
+from services.arrays import Bools, Floats, Ints
 
 # A table of every site in the bounding box is quicker than a search, and is kept while it costs little.
 TABLE_ENTRIES_PER_SITE = 32
@@ -75,6 +76,17 @@ class Sites:
         place = np.searchsorted(ordered, keys).clip(max=len(self) - 1)
         return np.where(inside & (ordered[place] == keys), numbers[place], len(self))
 
+    def find_one(self, point: Sequence[int]) -> int:
+        """`find` for one point, in a twentieth of the time."""
+        key = 0
+        for at, (low, high, side) in zip(point, self._limits, strict=True):
+            if not low <= at <= high:
+                return len(self)
+            key = key * side + at - low
+        if self._table is not None:
+            return self._table.item(key)
+        return self.find(*np.array(point)[:, None]).item()
+
     def around(self, points: Ints, offsets: Ints) -> Ints:
         """(points, offsets): the number of the site at each offset from each point."""
         return self.find(*(axis[:, None] + step for axis, step in zip(points.T, offsets.T, strict=True)))
@@ -84,6 +96,10 @@ class Sites:
         for axis, low, side in zip(axes[1:], self.low[1:], self._shape[1:], strict=True):
             keys = keys * side + (axis - low)
         return keys
+
+    @cached_property
+    def _limits(self) -> list[tuple[int, int, int]]:
+        return list(zip(self.low.tolist(), self.high.tolist(), self._shape, strict=True))
 
     @cached_property
     def _table(self) -> Ints | None:
@@ -130,6 +146,11 @@ class Grid:
             place = place * self.side + (axis - block * self.side)
         return self.values.take(place)
 
+    def at_one(self, cell: Sequence[int]) -> Any:
+        """`at` for one cell."""
+        side = self.side
+        return self.values.item(self.blocks.find_one([at // side for at in cell]), *[at % side for at in cell])
+
     def outer(self, xs: Ints, ys: Ints) -> NDArray[Any]:
         """at(xs[:, None], ys) of a 2D grid, looking each block up once."""
         side = self.side
@@ -138,3 +159,16 @@ class Grid:
         starts = self.blocks.find(columns[:, None], rows).astype(np.int64) * side**2
         place = starts.take(row, 1) + ys % side
         return self.values.take(place[column] + (xs % side * side)[:, None])
+
+    def widened(self, margin: int) -> Bools:
+        """Of a grid of flags, without its blank: which cells have one within `margin` along any axis."""
+        flags, side = self.values, self.side
+        near = flags[:-1].copy()
+        for axis, unit in enumerate(np.eye(flags.ndim - 1, dtype=np.int64), 1):
+            before, after = self.blocks.around(self.blocks.points, np.stack([-unit, unit])).T
+            # With the blocks last in memory, each step below is one long run.
+            parts = (np.moveaxis(part, (axis, 0), (0, -1)) for part in (flags[before], flags[:-1], flags[after]))
+            row = np.concatenate([np.ascontiguousarray(part) for part in parts])
+            found = np.logical_or.reduce([row[side + n : 2 * side + n] for n in range(-margin, margin + 1)])
+            near |= np.moveaxis(found, (0, -1), (axis, 0))
+        return near

@@ -56,7 +56,8 @@ def test_sites_find_what_a_dictionary_finds(reach):
     known = {tuple(point): n for n, point in enumerate(sites.points)}
     assert len(known) == len(sites)
     asked = points + rng.integers(-2, 3, points.shape)
-    assert sites.find(*asked.T).tolist() == [known.get(tuple(point), len(sites)) for point in asked]
+    expected = [known.get(tuple(point), len(sites)) for point in asked]
+    assert sites.find(*asked.T).tolist() == [sites.find_one(point) for point in asked.tolist()] == expected
 
 
 def test_a_grid_reads_as_the_dense_array_that_it_came_from():

@@ -81,7 +81,7 @@ TEXTS = {
     "xyz with commas and spaces": text("{}, {}, {}\n"),
     "xyz with decimal commas": text("{:.4f};{:.4f};{:.4f}\n").replace(b".", b","),
     "xyz under a comment and a count": text(above="\ufeff# scan 4\n\n300\n"),
-    "xyz under a title": text(above="Quarry, north face\n"),
+    "xyz under a title": text(above="Quarry, the north face\n"),
     "xyz in UTF-16": text().decode().encode("utf-16"),
     "xyz gzipped": gzip.compress(text()),
     "a header in a comment": text("{2},{0},{1}\n", "//Z,X,Y\n"),

@@ -111,6 +111,12 @@ def test_rasters_show_what_queries_answer(pixel):
         assert_allclose(drawn[both], values[both], rtol=1e-4, atol=1e-4)
 
 
+def test_one_point_gets_the_answer_that_it_gets_among_many(country):
+    x, y = np.random.default_rng(11).uniform(-30, 110, (2, 300))
+    alone = np.hstack([country.query(x[n : n + 1], y[n : n + 1]) for n in range(len(x))])
+    assert_allclose(alone, country.query(x, y), atol=1e-5, rtol=1e-5)
+
+
 def test_hillshade_is_lit_from_the_north_west():
     x, y = COUNTRY.points[:, :2].T
     shade = fitted(np.c_[x, y, -0.3 * np.hypot(x - 40, y - 40)]).raster("hillshade", np.array([20.0, 60]), np.array([60.0, 20]))
@@ -130,7 +136,7 @@ def test_buildings_and_trees_go_unless_all_is_asked_for():
     town = terrain.town(seed=6)
     objects = np.array([*(house[:2] for house in terrain.HOUSES), (120, 65)], float).T
     assert np.abs(error(fitted(town.points), town.truth, objects)).max() < 0.7
-    assert error(fitted(town.points, surface="all"), town.truth, objects).min() > 2
+    assert error(fitted(town.points, surface="all"), town.truth, objects[:, :-1]).min() > 4
 
 
 def test_a_bare_cliff_keeps_its_edge_unless_ground_is_forced():

@@ -14,6 +14,7 @@ class Design:
         margin: How far before its hit a beam stops counting as a pass, for the noise in range and pose.
         behind: How far beyond the beam's end its hit is counted: the solid starts at the surface.
         vouched: A scan's hits shield the cells this near them from being cleared by its other beams.
+        bridged: Cells this near a pass are never in shadow. A 3D scanner's rings lie further apart.
     """
 
     resolution: float
@@ -23,9 +24,10 @@ class Design:
     margin: float
     behind: float
     vouched: int
+    bridged: int
 
 
 DESIGNS = {
-    2: Design(resolution=0.05, pairs=5, reach=4.5, pass_weight=0.04, margin=1.2, behind=0.35, vouched=2),
-    3: Design(resolution=0.1, pairs=16, reach=5, pass_weight=0.1, margin=0.6, behind=0.2, vouched=1),
+    2: Design(resolution=0.05, pairs=5, reach=4.5, pass_weight=0.04, margin=1.2, behind=0.35, vouched=2, bridged=1),
+    3: Design(resolution=0.1, pairs=16, reach=5, pass_weight=0.1, margin=0.6, behind=0.2, vouched=1, bridged=3),
 }

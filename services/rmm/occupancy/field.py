@@ -1,14 +1,16 @@
 """From counts to log-odds, by a logistic model on random features round each corner of a block."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from services.arrays import Floats
+from services.arrays import Bools, Floats, Ints
 from services.rmm import patches, ridge
 from services.rmm.mapping import spectral_mapping
 from services.rmm.occupancy.design import Design
 from services.rmm.occupancy.model import SIDE
 from services.rmm.occupancy.rays import Counts
-from services.rmm.sparse import Sites, box
+from services.rmm.sparse import Grid, Sites, box, with_blank
 
 RIDGE = 0.015
 NEWTON_STEPS = 3
@@ -17,7 +19,14 @@ LOG_ODDS_NEAR_A_HIT = 1.0
 # A patch with no hit is a constant, −log(1 + evidence / this), down to the surest log-odds.
 EVIDENCE_OF_NOTHING = 0.14
 SUREST = 6.0
+# Hits that have faded below this no longer make a wall.
+FAINTEST_HIT = 1e-3
 ENTRIES_AT_ONCE = 2**16
+
+# Passes in the average cell nearby, beyond which it is no chance that a cell and its neighbours have none.
+PASSES_TO_CAST_A_SHADOW = 3.0
+LOG_ODDS_IN_SHADOW = -1.0
+LOG_ODDS_OF_A_LABEL = 3.0
 
 
 def cell_centres(dimensions: int) -> Floats:
@@ -25,42 +34,91 @@ def cell_centres(dimensions: int) -> Floats:
     return (box(0, SIDE - 1, dimensions) + 0.5) / SIDE
 
 
+@dataclass(frozen=True)
+class _Layout:
+    """The patches that the counts reach, and the blocks that those reach in turn.
+
+    Attributes:
+        members: (nodes, corners), each patch's rows in the counts.
+        own: (blocks,), each block's row in the counts.
+        offsets: (corners, cells in a block, dimensions), the cells of a patch as seen from its node.
+    """
+
+    nodes: Sites
+    members: Ints
+    blocks: Sites
+    own: Ints
+    offsets: Floats
+
+    @classmethod
+    def over(cls, counted: Sites) -> "_Layout":
+        dimensions = counted.points.shape[1]
+        corners = box(0, 1, dimensions)
+        nodes = counted.spread(corners)
+        blocks = nodes.spread(-corners)
+        offsets = patches.corner_offsets(cell_centres(dimensions)).astype(np.float32)
+        return cls(nodes, counted.around(nodes.points, -corners), blocks, counted.find(*blocks.points.T), offsets)
+
+    def totals(self, counts: Floats) -> Floats:
+        """(nodes,) the sum over each patch's cells."""
+        return (counts @ np.ones(counts.shape[1], counts.dtype))[self.members.T].sum(0)
+
+    def blend(self, beta: Floats, features: Floats | float = 1.0) -> Floats:
+        """(blocks, cells in a block): the field of (nodes, m) coefficients."""
+        basis = features * patches.window(self.offsets)[..., None]
+        return patches.blend(self.nodes, with_blank(beta), basis, self.blocks.points)
+
+
 def log_odds(counts: Counts, design: Design) -> tuple[Sites, Floats]:
     """The blocks that the evidence reaches, and the log-odds of an obstacle in each of their cells."""
-    dimensions = counts.blocks.points.shape[1]
-    mapping = spectral_mapping(dimensions, design.pairs, design.reach, 1, np.random.default_rng(0))
-    offsets = patches.corner_offsets(cell_centres(dimensions))
-    features, window = mapping(offsets), patches.window(offsets).astype(np.float32)
+    layout = _Layout.over(counts.blocks)
     hits, passes = counts.hits, counts.passes * np.float32(design.pass_weight)
     if counts.freshness is not None:
         # Within a cell, newer beams outweigh older ones. How stale the cell is comes in at the end.
         hits, passes = (count / np.maximum(counts.freshness, 1e-30) for count in (hits, passes))
 
-    corners = box(0, 1, dimensions)
-    nodes = counts.blocks.spread(corners)
-    members = counts.blocks.around(nodes.points, -corners)
-    ones = np.ones(hits.shape[1], np.float32)
-    m, constant = len(mapping.bias), mapping.amplitude[0]
-    beta = np.zeros((len(nodes) + 1, m), np.float32)
-    evidence = (passes @ ones)[members.T].sum(0)
-    beta[:-1, 0] = -np.minimum(np.log1p(evidence / EVIDENCE_OF_NOTHING), SUREST) / constant
+    odds = _fit_patches(layout, hits, passes, design)
+    if len(counts.labelled):
+        _heed_labels(odds, layout, counts.labelled, hits, passes)
+    else:
+        np.maximum(odds, LOG_ODDS_IN_SHADOW, out=odds, where=_in_shadow(layout, passes, design))
 
-    # Hits that have all but faded no longer make a wall.
-    walls = np.flatnonzero((hits @ ones)[members.T].sum(0) > 1e-3)
-    weight, prior = np.sqrt(window.ravel()), LOG_ODDS_NEAR_A_HIT / constant
-    for part in np.array_split(walls, 1 + len(walls) * window.size // ENTRIES_AT_ONCE):
-        seen = (count[members[part]].reshape(len(part), window.size) * weight for count in (hits, passes))
-        beta[part] = _logistic(features.reshape(-1, m), *seen, prior=prior)
-
-    blocks = nodes.spread(-corners)
-    odds = patches.blend(nodes, beta, features * window[..., None], blocks.points)
     if counts.freshness is not None:
-        newest = np.r_[counts.freshness.max(1)[members].max(1), 0].astype(np.float32)
-        nearby = patches.blend(nodes, newest[:, None], window[..., None], blocks.points)
         # Beams sample open space sparsely, so it is as fresh as its surroundings. A wall must itself be seen.
-        own = counts.blocks.find(*blocks.points.T)
-        odds *= np.where(hits[own] > passes[own], counts.freshness[own], nearby)
-    return blocks, odds
+        nearby = layout.blend(counts.freshness.max(1)[layout.members].max(1, keepdims=True))
+        odds *= np.where((hits > passes)[layout.own], counts.freshness[layout.own], nearby)
+    return layout.blocks, odds
+
+
+def _fit_patches(layout: _Layout, hits: Floats, passes: Floats, design: Design) -> Floats:
+    mapping = spectral_mapping(layout.offsets.shape[2], design.pairs, design.reach, 1, np.random.default_rng(0))
+    features, weight = mapping(layout.offsets), np.sqrt(patches.window(layout.offsets)).ravel()
+    m, constant = len(mapping.bias), mapping.amplitude[0]
+    beta = np.zeros((len(layout.nodes), m), np.float32)
+    beta[:, 0] = -np.minimum(np.log1p(layout.totals(passes) / EVIDENCE_OF_NOTHING), SUREST) / constant
+    walls = np.flatnonzero(layout.totals(hits) > FAINTEST_HIT)
+    for part in np.array_split(walls, 1 + len(walls) * len(weight) // ENTRIES_AT_ONCE):
+        hit, passed = (count[layout.members[part]].reshape(-1, len(weight)) * weight for count in (hits, passes))
+        beta[part] = _logistic(features.reshape(-1, m), hit, passed, LOG_ODDS_NEAR_A_HIT / constant)
+    return layout.blend(beta, features)
+
+
+def _in_shadow(layout: _Layout, passes: Floats, design: Design) -> Bools:
+    """A patch would carry open space on behind a corner. Where beams are many, their absence marks the edge."""
+    corners, cells, dimensions = layout.offsets.shape
+    passed = with_blank(passes[layout.own] > 0).reshape(-1, *[SIDE] * dimensions)
+    seen = Grid(layout.blocks, passed).widened(design.bridged).reshape(-1, cells)
+    usual = layout.totals(passes)[:, None] / np.float32(design.pass_weight * corners * cells)
+    return ~seen & (layout.blend(usual) > PASSES_TO_CAST_A_SHADOW)
+
+
+def _heed_labels(odds: Floats, layout: _Layout, cells: Ints, hits: Floats, passes: Floats) -> None:
+    """Patches are too smooth for a one-cell wall that is labelled free on both sides, so labels hold."""
+    block = layout.blocks.find(*(cells // SIDE).T)
+    cell = np.ravel_multi_index(tuple((cells % SIDE).T), (SIDE,) * cells.shape[1])
+    hit, passed, fitted = hits[layout.own[block], cell], passes[layout.own[block], cell], odds[block, cell]
+    fitted = np.where(hit > passed, np.maximum(fitted, LOG_ODDS_OF_A_LABEL), fitted)
+    odds[block, cell] = np.where(hit < FAINTEST_HIT * passed, np.minimum(fitted, -LOG_ODDS_OF_A_LABEL), fitted)
 
 
 def _logistic(features: Floats, hits: Floats, passes: Floats, prior: float) -> Floats:

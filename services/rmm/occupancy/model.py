@@ -1,5 +1,7 @@
 """A fitted occupancy map: the log-odds of an obstacle in each cell that has any evidence."""
 
+import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -106,6 +108,8 @@ class Occupancy:
 
     def query(self, points: Floats) -> tuple[Floats, NDArray[np.int8]]:
         """At (n, dimensions) points: p, which is NaN with no evidence, and the state of the cell."""
+        if len(points) == 1 and points.shape[1] == self.header.dimensions:
+            return self._query_one([at / self.header.resolution for at in points[0].tolist()])
         axes = self._in_cells(points).T
         below, share = zip(*map(_between_centres, axes), strict=True)
         odds, seen = np.zeros(len(points), np.float32), np.zeros(len(points), bool)
@@ -114,6 +118,18 @@ class Occupancy:
             odds += value * np.prod([s if up else 1 - s for s, up in zip(share, corner, strict=True)], 0)
             seen |= value != 0
         return _probability(odds, seen), self.states.at(*floor_index(axes))
+
+    def _query_one(self, point: list[float]) -> tuple[Floats, NDArray[np.int8]]:
+        """`query` in plain Python, as setting up numpy's calls would take ten times as long."""
+        between = [divmod(at - 0.5, 1) for at in point]
+        cells = itertools.product(*[(int(below), int(below) + 1) for below, _ in between])
+        values = [self.odds.at_one(cell) for cell in cells]
+        p = math.nan
+        if any(values):
+            for _, s in reversed(between):
+                values = [low + s * (high - low) for low, high in zip(values[::2], values[1::2], strict=True)]
+            p = 1 / (1 + math.exp(-QUANTUM * values[0]))
+        return np.array([p], np.float32), np.array([self.states.at_one([math.floor(at) for at in point])], np.int8)
 
     def check_path(self, path: Floats, radius: float) -> Verdict:
         """Sweep a disc or ball of `radius` metres along (n, dimensions) waypoints."""

@@ -14,7 +14,7 @@ from services.rmm.occupancy.beams import UNTIMED, Beams
 from services.rmm.occupancy.design import Design
 from services.rmm.occupancy.model import SIDE
 from services.rmm.packing import MAX_CELLS
-from services.rmm.sparse import Sites
+from services.rmm.sparse import Sites, floor_index
 
 _SHIFT = SIDE.bit_length() - 1
 # Beams are walked in fixed point, with this many bits of fraction.
@@ -45,12 +45,14 @@ class Counts:
 
     Attributes:
         freshness: The weight of the newest beam to touch each cell. None when no beam has aged.
+        labelled: (n, dimensions) the cells of the labelled points.
     """
 
     blocks: Sites
     hits: Floats
     passes: Floats
     freshness: Floats | None
+    labelled: Ints
 
 
 def count_beams(beams: Beams, resolution: float, design: Design) -> Counts:
@@ -81,7 +83,9 @@ def count_beams(beams: Beams, resolution: float, design: Design) -> Counts:
     hits, passes, freshness = (
         a[size : (used + 2) * size].reshape(-1, size) for a in (hits, passes, freshness)
     )
-    return Counts(Sites(blocks[1 : used + 1, :dimensions].copy()), hits, passes, freshness if aged else None)
+    sites = Sites(blocks[1 : used + 1, :dimensions].copy())
+    labelled = floor_index(end[beams.labelled, :dimensions])
+    return Counts(sites, hits, passes, freshness if aged else None, labelled)
 
 
 def too_fine(resolution: float) -> InvalidInput:

@@ -1,7 +1,6 @@
 """Free, unknown or occupied: the verdict on each cell, and the worst verdict over areas."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,23 +21,9 @@ def judge(odds: Grid, free_below: int, occupied_from: int, margin: int) -> Grid:
 
     The thresholds are in the units of `odds`, whose blank must not be below `free_below`.
     """
-    doubtful = odds.values >= free_below
-    dimensions, side = doubtful.ndim - 1, odds.side
-    spoiled = doubtful[:-1].copy()
-    for axis, unit in enumerate(np.eye(dimensions, dtype=np.int64), 1):
-        before, after = odds.blocks.around(odds.blocks.points, np.stack([-unit, unit])).T
-        # With the blocks last in memory, each step below is one long run.
-        row = np.concatenate(
-            [_blocks_last(part, axis) for part in (doubtful[before], doubtful[:-1], doubtful[after])]
-        )
-        near = np.logical_or.reduce([row[side + n : 2 * side + n] for n in range(-margin, margin + 1)])
-        spoiled |= np.moveaxis(near, (0, -1), (axis, 0))
-    states = np.where(odds.values[:-1] >= occupied_from, np.int8(OCCUPIED), spoiled.view(np.int8))
+    doubtful = Grid(odds.blocks, odds.values >= free_below).widened(margin)
+    states = np.where(odds.values[:-1] >= occupied_from, np.int8(OCCUPIED), doubtful.view(np.int8))
     return Grid(odds.blocks, with_blank(states, UNKNOWN))
-
-
-def _blocks_last(values: NDArray[Any], axis: int) -> NDArray[Any]:
-    return np.ascontiguousarray(np.moveaxis(values, (axis, 0), (0, -1)))
 
 
 def flatten(grid: Grid, low: int, high: int) -> Grid:

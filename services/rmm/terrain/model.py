@@ -1,8 +1,9 @@
 """A fitted terrain: height, spread and slope anywhere near the data."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +18,14 @@ from services.rmm.published import GlobalField
 from services.rmm.raster import Bounds, Layer
 from services.rmm.sparse import Sites
 from services.rmm.terrain.levels import Sheet, spots, surface
-from services.rmm.terrain.spline import SIDE
+from services.rmm.terrain.spline import SIDE, SPAN, weights_at
 
 # `spread` counts steps of 2^(1/this) up from the quantum of height.
 SPREAD_STEPS_PER_OCTAVE = 3
 # `distance` has this value where the nearest point is `max_gap` away.
 AT_MAX_GAP = 16
+# A spline of equal coefficients may round to a little more than they are.
+_KNOWN_WITHIN = AT_MAX_GAP + 1e-3
 
 # The cartographer's sun: north-west, 45° up.
 SUN = (-0.5, 0.5, 0.5**0.5)
@@ -113,8 +116,27 @@ class Terrain:
         }
 
     def query(self, x: Floats, y: Floats) -> Ground:
+        if len(x) == 1 and not self.published:
+            return Ground(*np.array(self._query_one(x.item(), y.item()))[:, None])
         z, std, east, north = self._sample(x, y)
         return Ground(z, std, np.arctan(np.hypot(east, north)))
+
+    def _query_one(self, x: float, y: float) -> tuple[float, float, float]:
+        """`query` without the set-up for many points, which would take ten times as long."""
+        for level in self.levels:
+            (u, s), (v, t) = divmod(x / level.step, 1), divmod(y / level.step, 1)
+            (column, i), (row, j) = divmod(int(u), SPAN), divmod(int(v), SPAN)
+            if (block := level.blocks.find_one((column, row))) == len(level.blocks):
+                continue
+            at = block, slice(i, i + 4), slice(j, j + 4)
+            windows = np.array((level.height[at], level.spread[at], level.distance[at]), np.float64)
+            height, spread, distance = (weights_at(s) @ windows @ weights_at(t).T).tolist()
+            if distance[0][0] > _KNOWN_WITHIN:
+                break
+            (z, north), (east, _) = height
+            slope = math.atan(math.hypot(east, north) * self.header.quantum / level.step)
+            return self.header.base + self.header.quantum * z, self._std(spread[0][0]), slope
+        return math.nan, math.nan, math.nan
 
     def raster(self, layer: str, xs: Floats, ys: Floats) -> Floats:
         if self.published:
@@ -133,7 +155,7 @@ class Terrain:
                 continue
             left &= ~wanted
             if level.has_gaps[sheet.blocks].any():
-                wanted &= sheet.draw(level.distance) <= AT_MAX_GAP
+                wanted &= sheet.draw(level.distance) <= _KNOWN_WITHIN
             np.copyto(image, self._draw(layer, level, sheet), where=wanted)
             if not left.any():
                 break
@@ -154,7 +176,7 @@ class Terrain:
         quantum = self.header.quantum
         for level, held in spots(self.levels, x, y):
             if level.has_gaps[held.block].any():
-                held = held.where(held.value(level.distance) <= AT_MAX_GAP)
+                held = held.where(held.value(level.distance) <= _KNOWN_WITHIN)
             z, east, north = surface(held.windows(level.height), held)
             answers[0, held.rows] = self.header.base + quantum * z
             answers[1, held.rows] = self._std(held.value(level.spread))
@@ -167,8 +189,8 @@ class Terrain:
             answers[2:, known] = [(self.published(at + nudge * axis) - z) / nudge for axis in np.eye(2)]
         return answers
 
-    def _std(self, spread: Floats) -> Floats:
-        return self.header.quantum * np.exp2(spread / SPREAD_STEPS_PER_OCTAVE)
+    def _std(self, spread: Any) -> Any:
+        return self.header.quantum * 2 ** (spread / SPREAD_STEPS_PER_OCTAVE)
 
     def to_arrays(self) -> tuple[Arrays, Json]:
         arrays: Arrays = {}

@@ -19,6 +19,8 @@ RISE_PER_COLUMN = 1.5
 HOLE_SPACINGS = 0.8
 # Between a scanner's lines the ground is unseen anyway, so there a hole must be this many pitches from it.
 HOLE_PITCHES = 1.5
+# The lines spread with range. Such a scanner would have seen the sides of a solid this many times as wide as tall.
+HOLE_PER_HEADROOM = 0.3
 # No one point counts as more than this many times as far as makes a hole.
 DEEPEST_HOLE = 2.5
 
@@ -47,7 +49,9 @@ def overhanging(points: Floats, usual_spacing: float, pitch: float, clearance: f
     def local_mean(values: Floats) -> Floats:
         return (with_blank(np.bincount(voxel, values))[around].sum(1) / count)[voxel]
 
-    hole = np.maximum(HOLE_SPACINGS * local_mean(spacing), HOLE_PITCHES * pitch * (pitch > usual_spacing))
+    hole = HOLE_SPACINGS * local_mean(spacing)
+    if pitch > usual_spacing:
+        hole = np.maximum(hole, np.maximum(HOLE_PITCHES * pitch, HOLE_PER_HEADROOM * headroom))
     depth = np.minimum(gap / np.maximum(hole, FINEST_SPACING), DEEPEST_HOLE)
     hanging[hanging] = (headroom > clearance) & (local_mean(depth) < 1)
     return hanging

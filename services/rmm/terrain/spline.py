@@ -15,7 +15,9 @@ SPAN = 32
 SIDE = SPAN + 3
 
 # Rows: the powers of t. Columns: the four coefficients that bear on a step.
-_CUBIC = (np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6).astype(np.float32)
+_EXACT = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+_CUBIC = _EXACT.astype(np.float32)
+_CUBIC_AND_SLOPE = np.hstack([_EXACT, np.vstack([_EXACT[1:] * [[1], [2], [3]], np.zeros(4)])])
 
 
 def locate(position: Floats) -> tuple[Ints, Ints, Floats]:
@@ -33,6 +35,11 @@ def weights(t: Floats) -> Floats:
 def slope_weights(t: Floats) -> Floats:
     """(4, n): the derivative of `weights`."""
     return _CUBIC[1:].T @ np.stack([np.ones_like(t), 2 * t, 3 * t * t])
+
+
+def weights_at(t: float) -> NDArray[np.float64]:
+    """(2, 4): `weights` and `slope_weights` at one fraction."""
+    return np.dot((1, t, t * t, t * t * t), _CUBIC_AND_SLOPE).reshape(2, 4)
 
 
 def windows(coefficients: NDArray[np.number], block: Ints, i: Ints, j: Ints) -> NDArray[np.number]:
