@@ -149,7 +149,9 @@ class Grid:
     def at_one(self, cell: Sequence[int]) -> Any:
         """`at` for one cell."""
         side = self.side
-        return self.values.item(self.blocks.find_one([at // side for at in cell]), *[at % side for at in cell])
+        return self.values.item(
+            self.blocks.find_one([at // side for at in cell]), *[at % side for at in cell]
+        )
 
     def outer(self, xs: Ints, ys: Ints) -> NDArray[Any]:
         """at(xs[:, None], ys) of a 2D grid, looking each block up once."""
@@ -167,7 +169,9 @@ class Grid:
         for axis, unit in enumerate(np.eye(flags.ndim - 1, dtype=np.int64), 1):
             before, after = self.blocks.around(self.blocks.points, np.stack([-unit, unit])).T
             # With the blocks last in memory, each step below is one long run.
-            parts = (np.moveaxis(part, (axis, 0), (0, -1)) for part in (flags[before], flags[:-1], flags[after]))
+            parts = (
+                np.moveaxis(part, (axis, 0), (0, -1)) for part in (flags[before], flags[:-1], flags[after])
+            )
             row = np.concatenate([np.ascontiguousarray(part) for part in parts])
             found = np.logical_or.reduce([row[side + n : 2 * side + n] for n in range(-margin, margin + 1)])
             near |= np.moveaxis(found, (0, -1), (axis, 0))

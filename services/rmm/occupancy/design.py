@@ -28,6 +28,10 @@ class Design:
 
 
 DESIGNS = {
-    2: Design(resolution=0.05, pairs=5, reach=4.5, pass_weight=0.04, margin=1.2, behind=0.35, vouched=2, bridged=1),
-    3: Design(resolution=0.1, pairs=16, reach=5, pass_weight=0.1, margin=0.6, behind=0.2, vouched=1, bridged=3),
+    2: Design(
+        resolution=0.05, pairs=5, reach=4.5, pass_weight=0.04, margin=1.2, behind=0.35, vouched=2, bridged=1
+    ),
+    3: Design(
+        resolution=0.1, pairs=16, reach=5, pass_weight=0.1, margin=0.6, behind=0.2, vouched=1, bridged=3
+    ),
 }

@@ -8,7 +8,7 @@ from services.arrays import Bools, Floats, Ints
 from services.rmm import patches, ridge
 from services.rmm.mapping import spectral_mapping
 from services.rmm.occupancy.design import Design
-from services.rmm.occupancy.model import SIDE
+from services.rmm.occupancy.model import CERTAIN, QUANTUM, SIDE
 from services.rmm.occupancy.rays import Counts
 from services.rmm.sparse import Grid, Sites, box, with_blank
 
@@ -57,7 +57,9 @@ class _Layout:
         nodes = counted.spread(corners)
         blocks = nodes.spread(-corners)
         offsets = patches.corner_offsets(cell_centres(dimensions)).astype(np.float32)
-        return cls(nodes, counted.around(nodes.points, -corners), blocks, counted.find(*blocks.points.T), offsets)
+        return cls(
+            nodes, counted.around(nodes.points, -corners), blocks, counted.find(*blocks.points.T), offsets
+        )
 
     def totals(self, counts: Floats) -> Floats:
         """(nodes,) the sum over each patch's cells."""
@@ -77,7 +79,7 @@ def log_odds(counts: Counts, design: Design) -> tuple[Sites, Floats]:
         # Within a cell, newer beams outweigh older ones. How stale the cell is comes in at the end.
         hits, passes = (count / np.maximum(counts.freshness, 1e-30) for count in (hits, passes))
 
-    odds = _fit_patches(layout, hits, passes, design)
+    odds = _fit_patches(layout, hits, passes, design).clip((1 - CERTAIN) * QUANTUM, (CERTAIN - 1) * QUANTUM)
     if len(counts.labelled):
         _heed_labels(odds, layout, counts.labelled, hits, passes)
     else:
@@ -91,14 +93,18 @@ def log_odds(counts: Counts, design: Design) -> tuple[Sites, Floats]:
 
 
 def _fit_patches(layout: _Layout, hits: Floats, passes: Floats, design: Design) -> Floats:
-    mapping = spectral_mapping(layout.offsets.shape[2], design.pairs, design.reach, 1, np.random.default_rng(0))
+    mapping = spectral_mapping(
+        layout.offsets.shape[2], design.pairs, design.reach, 1, np.random.default_rng(0)
+    )
     features, weight = mapping(layout.offsets), np.sqrt(patches.window(layout.offsets)).ravel()
     m, constant = len(mapping.bias), mapping.amplitude[0]
     beta = np.zeros((len(layout.nodes), m), np.float32)
     beta[:, 0] = -np.minimum(np.log1p(layout.totals(passes) / EVIDENCE_OF_NOTHING), SUREST) / constant
     walls = np.flatnonzero(layout.totals(hits) > FAINTEST_HIT)
     for part in np.array_split(walls, 1 + len(walls) * len(weight) // ENTRIES_AT_ONCE):
-        hit, passed = (count[layout.members[part]].reshape(-1, len(weight)) * weight for count in (hits, passes))
+        hit, passed = (
+            count[layout.members[part]].reshape(-1, len(weight)) * weight for count in (hits, passes)
+        )
         beta[part] = _logistic(features.reshape(-1, m), hit, passed, LOG_ODDS_NEAR_A_HIT / constant)
     return layout.blend(beta, features)
 
@@ -113,12 +119,18 @@ def _in_shadow(layout: _Layout, passes: Floats, design: Design) -> Bools:
 
 
 def _heed_labels(odds: Floats, layout: _Layout, cells: Ints, hits: Floats, passes: Floats) -> None:
-    """Patches are too smooth for a one-cell wall that is labelled free on both sides, so labels hold."""
-    block = layout.blocks.find(*(cells // SIDE).T)
-    cell = np.ravel_multi_index(tuple((cells % SIDE).T), (SIDE,) * cells.shape[1])
-    hit, passed, fitted = hits[layout.own[block], cell], passes[layout.own[block], cell], odds[block, cell]
-    fitted = np.where(hit > passed, np.maximum(fitted, LOG_ODDS_OF_A_LABEL), fitted)
-    odds[block, cell] = np.where(hit < FAINTEST_HIT * passed, np.minimum(fitted, -LOG_ODDS_OF_A_LABEL), fitted)
+    """Patches are too smooth for a one-cell wall that is labelled free on both sides, so labels hold.
+
+    Where every cell has a label, as in an imported map, there is nothing to infer, and they are certain.
+    """
+    shape = (SIDE,) * cells.shape[1]
+    unlabelled = np.ones((len(odds) + 1, odds.shape[1]), bool)
+    unlabelled[layout.blocks.find(*(cells // SIDE).T), np.ravel_multi_index(tuple((cells % SIDE).T), shape)] = False
+    among_labels = ~Grid(layout.blocks, unlabelled.reshape(-1, *shape)).widened(1).reshape(odds.shape)
+    sure = np.where(among_labels, np.float32(CERTAIN * QUANTUM), np.float32(LOG_ODDS_OF_A_LABEL))
+    hits, passes, labelled = hits[layout.own], passes[layout.own], ~unlabelled[:-1]
+    np.maximum(odds, sure, out=odds, where=labelled & (hits > passes))
+    np.minimum(odds, -sure, out=odds, where=labelled & (hits < FAINTEST_HIT * passes))
 
 
 def _logistic(features: Floats, hits: Floats, passes: Floats, prior: float) -> Floats:

@@ -8,7 +8,7 @@ from services.face import Json, Progress
 from services.rmm.occupancy import field
 from services.rmm.occupancy.beams import UNTIMED, Beams, beams_of
 from services.rmm.occupancy.design import DESIGNS
-from services.rmm.occupancy.model import QUANTUM, SIDE, Header, Occupancy
+from services.rmm.occupancy.model import CERTAIN, QUANTUM, SIDE, Header, Occupancy
 from services.rmm.occupancy.rays import Counts, count_beams, too_fine
 from services.rmm.occupancy.settings import Settings
 from services.rmm.occupancy.states import FREE, OCCUPIED, STATE_NAMES
@@ -49,7 +49,7 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Occupa
         published=published,
         report={},
     )
-    rounded = np.rint(odds / QUANTUM).clip(-127, 127).astype(np.int8).reshape(-1, *[SIDE] * dimensions)
+    rounded = np.rint(odds / QUANTUM).clip(-CERTAIN, CERTAIN).astype(np.int8).reshape(-1, *[SIDE] * dimensions)
     model = Occupancy(header, Grid(blocks, with_blank(rounded)))
     header.report.update(_report(model, beams))
     return model

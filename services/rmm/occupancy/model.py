@@ -24,6 +24,8 @@ from services.rmm.sparse import Grid, box, floor_index, with_blank
 SIDE = 4
 # Log-odds are kept as whole numbers of this. Zero is kept for no evidence.
 QUANTUM = 1 / 16
+# The largest is kept for what the user has declared. Space declared free needs no margin.
+CERTAIN = 127
 
 # Free needs p < 0.09 in the cell and in those within two of it; occupied is p > 0.65, as in ROS.
 FREE_BELOW = 0.09
@@ -104,7 +106,9 @@ class Occupancy:
         if self.header.published:
             return states.judge(self.odds, free_below=0, occupied_from=1, margin=0)
         free, occupied = (int(np.ceil(np.log(p / (1 - p)) / QUANTUM)) for p in (FREE_BELOW, OCCUPIED_ABOVE))
-        return states.judge(self.odds, free, occupied, FREE_MARGIN)
+        judged = states.judge(self.odds, free, occupied, FREE_MARGIN)
+        judged.values[self.odds.values == -CERTAIN] = states.FREE
+        return judged
 
     def query(self, points: Floats) -> tuple[Floats, NDArray[np.int8]]:
         """At (n, dimensions) points: p, which is NaN with no evidence, and the state of the cell."""
@@ -129,7 +133,9 @@ class Occupancy:
             for _, s in reversed(between):
                 values = [low + s * (high - low) for low, high in zip(values[::2], values[1::2], strict=True)]
             p = 1 / (1 + math.exp(-QUANTUM * values[0]))
-        return np.array([p], np.float32), np.array([self.states.at_one([math.floor(at) for at in point])], np.int8)
+        return np.array([p], np.float32), np.array(
+            [self.states.at_one([math.floor(at) for at in point])], np.int8
+        )
 
     def check_path(self, path: Floats, radius: float) -> Verdict:
         """Sweep a disc or ball of `radius` metres along (n, dimensions) waypoints."""
