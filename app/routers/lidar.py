@@ -15,8 +15,8 @@ from app.formats.tables import read_query
 from app.kind import Active
 from app.kinds.lidar import KIND
 from app.limits import Limits
-from app.schemas.lidar import Classification, FramesQuery
-from app.schemas.models import ModelName, TableParams
+from app.schemas.lidar import Classification, ClassifyParams, FramesQuery
+from app.schemas.models import ModelName
 from app.web.access import Role
 from app.web.call import Call, Socket
 from app.web.errors import problem
@@ -41,7 +41,7 @@ Lidar = Active[LidarSettings, LidarModel]
 
 
 @router.route("POST", "/classify", Role.READ, body=Body(FramesQuery, TABLE), reply=Classification)
-async def classify(call: Call, name: ModelName, params: Annotated[TableParams, Query()]) -> Response:
+async def classify(call: Call, name: ModelName, params: Annotated[ClassifyParams, Query()]) -> Response:
     """Label each reading of one or more consecutive frames.
 
     Each frame is judged from itself and earlier frames only. Send the reply's `context` with the next call to
@@ -50,8 +50,8 @@ async def classify(call: Call, name: ModelName, params: Annotated[TableParams, Q
     The WebSocket `/v1/lidar/{name}/stream` takes the same bodies as messages, and keeps the context itself.
     """
     active = await call.runtime.models.active(KIND, name)
-    answer = partial(_answer, active, call.runtime.limits, None)
-    return await answer_rows(call, FRAME, params, active.settings, answer, extras=EXTRAS)
+    answer = partial(_answer, active, call.runtime.limits, readings=params.readings)
+    return await answer_rows(call, FRAME, params, active.settings, answer, EXTRAS, _small(active))
 
 
 @router.route(WEBSOCKET, "/stream", Role.READ)
@@ -66,39 +66,47 @@ async def stream(socket: Socket, name: ModelName) -> None:
     await socket.accept()
     while (message := await socket.receive())["type"] == "websocket.receive":
         data = message.get("bytes") or (message.get("text") or "").encode()
-        work = partial(_converse, await runtime.models.active(KIND, name), runtime.limits, carried, data)
-        light = len(data) <= SMALL_FRAMES and data.startswith(b"{") and b'"depth"' not in data
+        active = await runtime.models.active(KIND, name)
+        work = partial(_converse, active, runtime.limits, data, carried)
+        light = len(data) <= _small(active) and data.startswith(b"{")
         reply, carried = await runtime.compute(work, heavy=not light)
         await socket.send_text(reply)
         # Messages that are already queued would otherwise keep every other request waiting.
         await asyncio.sleep(0)
 
 
-def _converse(active: Lidar, limits: Limits, carried: str | None, data: bytes) -> tuple[str, str | None]:
+def _small(active: Lidar) -> int:
+    """The bytes of JSON that are answered on the event loop. A small PNG can hold a large image."""
+    return 0 if active.model.settings.depth_grid else SMALL_FRAMES
+
+
+def _converse(active: Lidar, limits: Limits, data: bytes, carried: str | None) -> tuple[str, str | None]:
     """The reply to one message, and the context to carry on. A refused message leaves it as it was."""
     try:
-        reply = _answer(active, limits, carried, read_query(data, FRAME, ReadOptions(limits), EXTRAS))
+        reply = _answer(active, limits, read_query(data, FRAME, ReadOptions(limits), EXTRAS), carried)
     except (InvalidInput, TooLarge) as error:
         reply = problem(error)
     return encode(reply).decode(), reply.get("context", carried)
 
 
-def _answer(active: Lidar, limits: Limits, carried: str | None, rows: Rows) -> Json:
-    model, columns = active.model, rows.columns
-    if columns["ranges"].size + len(columns["t"]) * model.settings.cells > (
-        most := READINGS_PER_ROW * limits.max_query_rows
-    ):
+def _answer(
+    active: Lidar, limits: Limits, rows: Rows, carried: str | None = None, readings: bool = False
+) -> Json:
+    model, columns, most = active.model, rows.columns, READINGS_PER_ROW * limits.max_query_rows
+    if len(columns["t"]) * (model.shape.sensors + model.settings.cells) > most:
         raise TooLarge(f"Frames times sensors is over the limit of {most:,}. Ask in parts, with `context`.")
     if (depth := rows.extras.get("depth")) is not None:
         columns = columns | {"cells": depth_cells(depth, model.settings, limits)}
-    owner = f"{active.id} {active.version}"
-    given = rows.extras.get("context")
+
+    owner, given = f"{active.id} {active.version}", rows.extras.get("context")
     history = context.decode(carried if given is None else given, model.history_shapes, owner)
     answer = model.classify(columns, history)
-    named = {field: NAMES[answer[field]] for field in ("label", "depth_label") if field in answer}
+    if not readings:
+        del answer["ranges"]
+    for field in answer.keys() & {"label", "depth_label"}:
+        answer[field] = NAMES[answer[field]]
     return {
         "version": active.version,
         **answer,
-        **named,
         "context": context.encode(history, model.history_shapes, owner),
     }

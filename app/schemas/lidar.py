@@ -1,10 +1,10 @@
 """Requests and replies of the lidar kind."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from app.schemas.models import Time, example
+from app.schemas.models import TableParams, Time, example
 
 Range = Annotated[
     float | Literal["inf", "-inf"] | None,
@@ -15,11 +15,15 @@ Range = Annotated[
 Label = Literal["no_return", "unknown", "collision", "other", "self", "background"]
 
 # Three frames of the demo's arm at rest. In the last two, a hand is in front of the first sensor.
-AT_REST = {
+AT_REST: dict[str, list[Any]] = {
     "t": [1712000500.0, 1712000500.125, 1712000500.25],
     "q": [[-0.9, -1.58, 0.47, 0.18, 0.33, -0.06]] * 3,
     "ranges": [[0.569, 0.185, 0.119, 1.69], [0.251, 0.185, 0.119, None], [0.248, 0.186, 0.118, 1.71]],
 }
+
+
+class ClassifyParams(TableParams):
+    readings: bool = Field(False, description="Also give `ranges` back, as they were read.")
 
 
 class Frames(BaseModel):
@@ -71,6 +75,7 @@ class Classification(BaseModel):
     )
     low: list[list[float]] = Field(description="With `high`, the 95% interval of a normal reading.")
     high: list[list[float]]
+    ranges: list[list[float]] | None = Field(None, description="With `readings`; `range_max` is no return.")
     depth_label: list[list[list[Label]]] | None = Field(
         None, description="With `depth_grid`: frames × rows × columns."
     )

@@ -23,10 +23,11 @@ async def answer_rows(
     settings: KindSettings,
     answer: Callable[[Rows], Json],
     extras: Collection[str] = (),
+    small: int = SMALL_QUERY,
 ) -> Response:
     """Read the body's columns, and the JSON fields named in `extras`, and reply with what `answer` makes of them.
 
-    In that reply, an array has the rows on its first axis.
+    In that reply, an array has the rows on its first axis. JSON up to `small` bytes is answered on the event loop.
     """
     data = await call.file()
     options = params.options(call.runtime.limits, settings)
@@ -40,7 +41,7 @@ async def answer_rows(
 
         return Response(table_bytes(content, table_type), media_type=table_type)
 
-    light = len(data) <= SMALL_QUERY and data.startswith(b"{") and table_type is None
+    light = len(data) <= small and data.startswith(b"{") and table_type is None
     return work() if light else await call.runtime.compute(work)
 
 

@@ -34,5 +34,5 @@ class Selector:
         """The probability that the surfaces at (n, sensors) ranges `y` are the arm's own."""
         log_odds = self.network(self.scaling(features(q, y)).transpose(1, 2, 0))[:, 0].T.astype(float)
         if placed:
-            log_odds += body_log_odds(placed.body_distance(y), self.radius)
+            log_odds += body_log_odds(placed.bone_distances(y).min(-1), self.radius)
         return sigmoid(log_odds)

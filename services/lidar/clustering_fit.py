@@ -16,8 +16,9 @@ BASE_JOINTS = 2
 NUDGE = 0.02
 # A surface is the arm's own if it shifts by less than this many metres per radian, within this many metres.
 STILL, REACH = 0.1, 0.7
-# With geometry, the body's radius is searched among these shares of the arm's length.
-RADII = np.linspace(0.05, 0.14, 10)
+# With geometry, the body lies within this share of the arm's length from its bones. That is generous: the test
+# of the base joints, and any labels, take back what lies near the arm without being part of it.
+RADIUS = 0.13
 
 
 def fit_selector(
@@ -35,14 +36,14 @@ def fit_selector(
     scaling = Scaling.of(x)
     # Readings are alike at a similar pose, a range within a quarter, and a similar guess.
     likeness = np.concatenate([scaling(x)[..., :-1] / 1.5, x[..., -1:] / 0.25, log_odds[..., None] / 6], -1)
-    target = spread_labels(sigmoid(log_odds), likeness, labelled, own)
-
-    radius, geometry = 0.0, np.zeros(y.shape)
+    radius, geometry = 0.0, 0 * y
     if arm:
-        distance = arm.place(q).body_distance(y)
-        radius = fit_radius(distance[returns], target[returns], arm)
-        geometry = body_log_odds(distance, radius)
-        target = spread_labels(sigmoid(geometry + np.clip(log_odds, -4, 4) / 2), likeness, labelled, own)
+        distances, radius = arm.place(q).bone_distances(y), RADIUS * max(arm.length, 0.1)
+        geometry = body_log_odds(distances.min(-1), radius)
+        # The base joints do not carry the links before them, so a reading of those shifts like any other.
+        carried = arm.bone_links[distances.argmin(-1)] >= BASE_JOINTS
+        log_odds = geometry + carried * np.clip(log_odds, -4, 4) / 3
+    target = spread_labels(sigmoid(log_odds), likeness, labelled, own)
     network = train_classifiers(
         scaling(x), target, rng, steps=400, batch=192, counts=returns, offset=geometry
     )
@@ -78,13 +79,6 @@ def still_log_odds(shift: Floats | None, y: Floats) -> Floats:
     """What the shift and the range say. Without a shift, a near surface may as well be either."""
     still = 0.0 if shift is None else 5 * (1 - shift / STILL)
     return np.maximum(np.minimum(still, 14 * (1 - y / REACH)), -8)
-
-
-def fit_radius(distance: Floats, p_self: Floats, arm: Arm) -> float:
-    """The radius at which geometry agrees best with the other evidence, so that no padding is set by hand."""
-    radii = RADII * max(arm.length, 0.1)
-    agreement = np.array([((distance < radius) * (2 * p_self - 1)).sum() for radius in radii])
-    return float(np.median(radii[agreement >= agreement.max() - 0.01 * abs(agreement.max())]))
 
 
 def spread_labels(p_self: Floats, likeness: Floats, labelled: Bools, own: Bools) -> Floats:

@@ -13,6 +13,8 @@ Triple = Sequence[float]
 
 # Nothing describes a tool, so a bone this share of the arm's length stands in for it.
 TOOL_SHARE = 0.15
+# Metres above the base frame's origin. A point below this is what the base stands on, however near the base.
+MOUNTING_SURFACE = 0.02
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ def link_poses(parents: Ints, terms: Floats, q: Floats) -> Floats:
 
 
 def _terms(joint: Joint) -> Floats:
+    motion: list[Floats]
     k, nothing = cross_matrix(joint.axis), np.zeros((4, 4))
     if joint.slides:
         motion = [np.eye(4), nothing, nothing, shift(joint.axis) - np.eye(4)]
@@ -94,19 +97,27 @@ def _terms(joint: Joint) -> Floats:
 
 @dataclass(frozen=True)
 class Placed:
-    """Each sensor's beam, (n, sensors, 3), and the bones' ends, (n, sensors, bones, 3, 2), in the base frame."""
+    """An arm in the base frame.
+
+    Attributes:
+        origin, direction: (n, sensors, 3) each sensor's beam.
+        bones: (n, sensors, bones, 3, 2) the ends of each bone, and `bone_links` the link that it is on.
+    """
 
     origin: Floats
     direction: Floats
     bones: Floats
+    bone_links: Ints
 
-    def body_distance(self, ranges: Floats) -> Floats:
-        """How far each reading's end lies from the nearest bone; (n, sensors) in and out."""
+    def bone_distances(self, ranges: Floats) -> Floats:
+        """How far the end of each (n, sensors) reading lies from each bone, (n, sensors, bones)."""
+        end = (self.origin + ranges[..., None] * self.direction)[:, :, None]
         start = self.bones[..., 0]
-        along = self.bones[..., 1] - start
-        offset = (self.origin + ranges[..., None] * self.direction)[:, :, None] - start
-        share = np.clip((offset * along).sum(-1) / ((along * along).sum(-1) + 1e-12), 0, 1)
-        return np.sqrt(((offset - share[..., None] * along) ** 2).sum(-1).min(-1))
+        along, offset = self.bones[..., 1] - start, end - start
+        share = (offset * along).sum(-1) / ((along * along).sum(-1) + 1e-12)
+        apart = offset - np.minimum(np.maximum(share, 0), 1)[..., None] * along
+        underneath = (end[..., 2] < MOUNTING_SURFACE) & (self.bone_links == 0)
+        return np.where(underneath, np.inf, np.sqrt((apart * apart).sum(-1)))
 
 
 @dataclass(frozen=True)
@@ -159,7 +170,9 @@ class Arm:
         full[:, :given] = q.reshape(-1, given)
         poses = link_poses(self.parents, self.terms, full)[..., :3, :].reshape(n, sensors, -1, 3, 4)
         beams = poses[:, np.arange(sensors), self.beam_links] @ self.beams
-        return Placed(beams[..., 0], beams[..., 1], poses[:, :, self.bone_links] @ self.bones)
+        return Placed(
+            beams[..., 0], beams[..., 1], poses[:, :, self.bone_links] @ self.bones, self.bone_links
+        )
 
 
 def _beam(

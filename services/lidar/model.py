@@ -106,6 +106,7 @@ class LidarModel:
             "log_odds": verdict.log_odds,
             "p_self": verdict.p_self,
             "p_collision": verdict.p_collision,
+            "ranges": unit * frames.y,
             "expected": unit * verdict.expected,
             "low": unit * verdict.low,
             "high": unit * verdict.high,

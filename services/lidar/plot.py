@@ -39,7 +39,6 @@ def draw(figure: "Figure", model: LidarModel, observations: Columns) -> None:
         return
 
     settings, shown = model.settings, min(model.shape.sensors, MOST_PANELS)
-    ranges = np.clip(np.fmin(frames["ranges"], settings.range_max), 0, None)
     # Gaps in the log are closed up, or they would squeeze the frames into a corner.
     seconds = np.cumsum(np.minimum(np.diff(frames["t"], prepend=frames["t"][0]), 10 * model.shape.period))
     across = math.ceil(math.sqrt(shown / 2))
@@ -51,7 +50,12 @@ def draw(figure: "Figure", model: LidarModel, observations: Columns) -> None:
         for label, colour in COLOURS.items():
             rows = answer["label"][:, sensor] == label
             axes.plot(
-                seconds[rows], ranges[rows, sensor], ".", color=colour, markersize=2.5, label=LABELS[label]
+                seconds[rows],
+                answer["ranges"][rows, sensor],
+                ".",
+                color=colour,
+                markersize=2.5,
+                label=LABELS[label],
             )
         axes.set_title(f"sensor {sensor}", fontsize=9, loc="left", pad=2)
         axes.tick_params(labelsize=7)

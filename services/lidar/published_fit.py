@@ -101,7 +101,7 @@ def _fit_selector(joints: Tensor, y: Tensor, sensors: int, progress: Progress) -
 
 def _fit_collision(y: Floats, joints: Floats, rng: np.random.Generator, progress: Progress) -> TanhNetwork:
     """Recent ranges and joints to two logits per channel, learned from made-up collisions."""
-    hit = _made_up_collisions(*y.shape, rng)
+    hit = _made_up_collisions(len(y), y.shape[1], rng)
     ranges = recent("ranges", np.where(hit, rng.normal(CONTACT, CONTACT_NOISE, y.shape), y), History())
     x, truth = tensor(np.hstack([ranges, joints])), tensor(hit).long()
     network = _network(x.shape[1], 2 * y.shape[1])

@@ -102,7 +102,7 @@ def train_density(
     networks = Trainable(channels * members, [features, *DENSITY_LAYERS, density.OUTPUTS], rng)
     networks.biases[-1] += tensor(np.repeat(_starting_outputs(y, range_max), members, 0))[..., None]
     lag = torch.zeros(channels, 1, 1, 1)
-    table = tensor(np.concatenate([scaling(x), speed / scaling.spread, y[..., None], normal[..., None]], -1))
+    table = tensor(np.concatenate([scaling(x), speed / scaling.spread, np.stack([y, 1.0 * normal], -1)], -1))
     allowed = [np.flatnonzero((blind != member).all(1)) for member in range(members)]
 
     def loss() -> Tensor:

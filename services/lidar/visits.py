@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from services.arrays import Bools, Floats
+from services.arrays import Bools, Floats, Ints
 from services.lidar.alarm import runs
 from services.lidar.frames import Frames
 from services.lidar.network import Scaling
@@ -12,6 +12,7 @@ from services.lidar.network import Scaling
 PARTS, LEAST_WITNESSES = 30, 3
 # A witness is this near in scaled joint positions, and this many seconds away, so not the same visit.
 SAME_POSE, APART = 0.35, 8.0
+NEARBY = 3 * SAME_POSE
 # A visitor reads shorter than every witness by this many metres and this share.
 MARGIN, MARGIN_SHARE = 0.05, 0.1
 LEAST_FRAMES, LEAST_SECONDS = 3, 0.5
@@ -34,10 +35,22 @@ def find_visits(log: Frames) -> Bools:
     short = (log.y < (1 - MARGIN_SHARE) * nearest_seen - MARGIN) & (witnesses > 0)[:, None]
     visits = np.zeros_like(short)
     for channel, start, end in zip(*runs(_bridged(short)), strict=True):
-        proven: Floats = log.t[start:end][witnesses[start:end] >= LEAST_WITNESSES]
-        if len(proven) >= LEAST_FRAMES and np.ptp(proven) >= LEAST_SECONDS:
+        proven = start + np.flatnonzero(witnesses[start:end] >= LEAST_WITNESSES)
+        lasting = len(proven) >= LEAST_FRAMES and np.ptp(log.t[proven]) >= LEAST_SECONDS
+        if lasting and not _seen_nearby(x, log.t, log.y[:, channel], proven):
             visits[max(start - 1, 0) : end + 1, channel] = True
     return visits
+
+
+def _seen_nearby(x: Floats, t: Floats, y: Floats, rows: Ints) -> bool:
+    """Whether other passes read this range at poses a little farther off: the edge of a surface, seldom hit."""
+    seen = [
+        (np.abs(y - y[row]) < MARGIN)
+        & (np.abs(t - t[row]) > APART)
+        & (((x - x[row]) ** 2).sum(1) < NEARBY**2)
+        for row in rows[:: 1 + len(rows) // 8]
+    ]
+    return bool(np.any(seen, 1).mean() > 0.5)
 
 
 def _bridged(flags: Bools) -> Bools:
