@@ -30,7 +30,9 @@ def add_spells(store: Store, limits: Limits, data: bytes, name: str, given: Json
     polygon = None if corners is None else points(corners, "polygon", limits)
     check_spells(start, end, polygon)
     if len(start) * len(corners or ()) > PER_ROW * limits.max_query_rows:
-        raise TooLarge(f"Spells times corners is over {PER_ROW * limits.max_query_rows:,}. Send them in parts.")
+        raise TooLarge(
+            f"Spells times corners is over {PER_ROW * limits.max_query_rows:,}. Send them in parts."
+        )
     upload = Upload(Rows(spells_of(start, end, polygon)), settings, COVERAGE, key=key)
     receipt = uploads.store_upload(store, KIND, name, upload)
     return {"batch": receipt.batch, "accepted": len(start), "total": receipt.total}
@@ -39,7 +41,9 @@ def add_spells(store: Store, limits: Limits, data: bytes, name: str, given: Json
 def points(given: list[tuple[float, float]], field: str, limits: Limits) -> Floats:
     found = np.array(given, float)
     if np.abs(found).max() > limits.max_coordinate:
-        raise InvalidInput(f"`{field}` reaches more than {limits.max_coordinate:g} m from the origin (max_coordinate).")
+        raise InvalidInput(
+            f"`{field}` reaches more than {limits.max_coordinate:g} m from the origin (max_coordinate)."
+        )
     return found
 
 

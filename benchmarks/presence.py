@@ -74,7 +74,9 @@ def simulated(name: str, busy: float, days: int) -> Case:
     """Its later counts are the true means, so a perfect model would score 0."""
     crowd, coverage, edges = lobby(busy), opening_hours(days), (np.arange(17.0), np.arange(13.0))
     hours = whole_hours(opening_hours(7, START + days * DAY))
-    return Case(name, crowd.observe(coverage), coverage, edges, hours, cell_means(crowd.intensity, hours, edges))
+    return Case(
+        name, crowd.observe(coverage), coverage, edges, hours, cell_means(crowd.intensity, hours, edges)
+    )
 
 
 def recorded(folder: Path, timezone: str) -> Case:
@@ -94,7 +96,9 @@ def ours(case: Case, **settings: str) -> Model:
 
 
 def features(case: Case, hours: Floats) -> Floats:
-    local, x, y = np.meshgrid(clock_of(case.timezone).local(hours), *(e[:-1] for e in case.edges), indexing="ij")
+    local, x, y = np.meshgrid(
+        clock_of(case.timezone).local(hours), *(e[:-1] for e in case.edges), indexing="ij"
+    )
     return np.stack([x, y, local % DAY, (local // DAY + 3) % 7], axis=-1).reshape(-1, 4)
 
 
@@ -107,7 +111,10 @@ def boosting(case: Case, trees: int = 100) -> HistGradientBoostingRegressor:
 
 def accuracy_line(case: Case) -> str:
     def deviance(predicted: Floats) -> float:
-        seen, expected = case.later.ravel() + 0.01, np.broadcast_to(predicted, case.later.shape).ravel() + 0.01
+        seen, expected = (
+            case.later.ravel() + 0.01,
+            np.broadcast_to(predicted, case.later.shape).ravel() + 0.01,
+        )
         return float(2 * np.mean(seen * np.log(seen / expected) - seen + expected))
 
     def of_model(model: Model) -> float:
@@ -120,7 +127,9 @@ def accuracy_line(case: Case) -> str:
         of_model(ours(case, method="published")),
         deviance(counts(case.seen, whole_hours(case.coverage), case.edges).mean(0)),
     )
-    return f"| {case.name} | {len(case.seen['t']):,} | " + " | ".join(f"{each:.3g}" for each in figures) + " |"
+    return (
+        f"| {case.name} | {len(case.seen['t']):,} | " + " | ".join(f"{each:.3g}" for each in figures) + " |"
+    )
 
 
 def line(name: str, seconds: float, against: str = "", base: float = 0, most: float = 0) -> str:
@@ -140,7 +149,9 @@ def speed_lines(case: Case, year: bool) -> Iterator[str]:
     for rows, repeats in ((1, 200), (100_000, 3)):
         t, x, y = START + rng.uniform(0, 7 * DAY, rows), rng.uniform(0, 16, rows), rng.uniform(0, 12, rows)
         table = np.column_stack([x // 1, y // 1, t % DAY, (t // DAY + 3) % 7])
-        seconds, base = (timed(job, repeats)[1] for job in (partial(model.predict, t, x, y), partial(peer.predict, table)))
+        seconds, base = (
+            timed(job, repeats)[1] for job in (partial(model.predict, t, x, y), partial(peer.predict, table))
+        )
         yield line(f"Predict {rows:,} rows", seconds, "boosting, 100 trees", base, 0.5)
 
     coverage = patrol(365 if year else 30)
@@ -152,7 +163,12 @@ def http_lines(case: Case) -> Iterator[str]:
     with TemporaryDirectory() as folder, Server(f"sqlite:///{folder}/store.db") as server:
         api, t = server.api, START + 30 * DAY
         path = fitted(api, "presence", case.seen)
-        trip = {"path": [[1, 1], [14, 10], [13, 2]], "speed": 1, "radius": 1, "depart": t + 900 * np.arange(96)}
+        trip = {
+            "path": [[1, 1], [14, 10], [13, 2]],
+            "speed": 1,
+            "radius": 1,
+            "depart": t + 900 * np.arange(96),
+        }
         calls = {
             "predict one row": lambda: post(api, f"{path}/predict", {"t": t, "x": 6, "y": 4}),
             "a path at 96 departures": lambda: post(api, f"{path}/path", trip),
@@ -165,7 +181,9 @@ def http_lines(case: Case) -> Iterator[str]:
 
         def film(path: str, first: float) -> float:
             frames = [{"t": first + i / 30, "people": [{"x": i / 30, "y": 1}]} for i in range(120)]
-            return timed(lambda: [ok(post(api, f"{path}/frames", frame)) for frame in frames], 1)[1] / len(frames)
+            return timed(lambda: [ok(post(api, f"{path}/frames", frame)) for frame in frames], 1)[1] / len(
+                frames
+            )
 
         linked, plain = created(api, "pedestrians", presence="fed"), created(api, "pedestrians")
         ok(api.put("/v1/presence/fed", json={"auto_fit": False}))
@@ -182,7 +200,9 @@ def main() -> None:
     cases = [simulated("Lobby, 4 weeks", 5, 28), simulated("Quiet lobby, 1 week", 0.5, 7)]
     if given.data:
         cases.append(recorded(given.data, given.timezone))
-    print("| Deviance | Detections | Default | Boosting | Published | Static map |\n|---|---|---|---|---|---|")
+    print(
+        "| Deviance | Detections | Default | Boosting | Published | Static map |\n|---|---|---|---|---|---|"
+    )
     print(*map(accuracy_line, cases), sep="\n")
     print("\n| Presence | Time | Against | Its time | Ratio | Target |\n|---|---|---|---|---|---|")
     print(*speed_lines(cases[0], given.year), *http_lines(cases[0]), sep="\n")

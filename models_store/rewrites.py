@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby, islice
 
-import numpy as np
-
 from models_store import logs, models
 from models_store.blobs import Staging
 from models_store.chunks import BATCH, Chunk, join, layout_of
@@ -38,12 +36,11 @@ class Rewrite:
     def removed(self) -> int:
         return sum(chunk.rows for chunk in self.old.values()) - sum(chunk.rows for chunk in self.new.values())
 
-    def keep(self, number: int, chunk: Chunk, columns: Arrays, kept: np.ndarray, staging: Staging) -> None:
-        """Keep only some rows of one entry."""
-        if not kept.all():
-            self.old[number] = chunk
-            if kept.any():
-                self.new[number] = Chunk.of({name: column[kept] for name, column in columns.items()}, staging)
+    def put(self, number: int, chunk: Chunk, columns: Arrays, staging: Staging) -> None:
+        """Put these rows, which may be none, in place of one entry."""
+        self.old[number] = chunk
+        if len(next(iter(columns.values()))):
+            self.new[number] = Chunk.of(columns, staging)
 
     def apply(self, tx: Transaction, model: ModelRecord) -> None:
         """Changes the record, and leaves saving it to the caller."""
@@ -70,7 +67,8 @@ def without_batch(
         for number, chunk in islice(logs.entries(store, model, log, wanted, page=1), 1):
             if chunk.merged:
                 columns = chunk.read(store, number)
-                rewrite.keep(number, chunk, columns, columns[BATCH] != wanted, staging)
+                kept = columns[BATCH] != wanted
+                rewrite.put(number, chunk, {name: rows[kept] for name, rows in columns.items()}, staging)
             elif number == wanted:
                 rewrite.old[number] = chunk
         if rewrite.removed:
@@ -79,13 +77,16 @@ def without_batch(
     raise NotFound(f"The model holds no batch {batch!r}. An upload's reply gives its batch.")
 
 
-def without_rows(
-    store: Store, staging: Staging, model: ModelRecord, log: str, unwanted: Callable[[Arrays], np.ndarray]
+def edited(
+    store: Store, staging: Staging, model: ModelRecord, log: str, edit: Callable[[Arrays], Arrays]
 ) -> Rewrite:
+    """`edit` gets the columns of each entry, and returns them as they should be. It must keep every column."""
     rewrite = Rewrite(model, log)
     for number, chunk in logs.entries(store, model, log):
         columns = chunk.read(store, number if chunk.merged else None)
-        rewrite.keep(number, chunk, columns, ~unwanted(columns), staging)
+        left = edit(columns)
+        if any(left[name].tobytes() != column.tobytes() for name, column in columns.items()):
+            rewrite.put(number, chunk, left, staging)
     return rewrite
 
 

@@ -8,7 +8,7 @@ from app.live import presence_feed
 from app.schemas.presence import DetectionsUpload
 from services.presence.model import Model
 from services.presence.settings import Settings, check
-from services.presence.spells import COVERAGE
+from services.presence.spells import COVERAGE, between
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,5 +42,6 @@ KIND: Kind[Settings, Model] = Kind(
     demo=_demo,
     check=check,
     logs=(COVERAGE,),
+    trim={COVERAGE: between},
     sweep=presence_feed.sweep,
 )

@@ -3,8 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-
-import numpy as np
+from functools import partial
 
 from app.formats.columns import Rows
 from app.kind import AnyKind
@@ -171,40 +170,45 @@ def take_back(store: Store, kind: AnyKind, name: str, batch: str) -> Json:
         store,
         kind,
         name,
-        lambda staging, model: rewrites.without_batch(store, staging, model, kind.inputs, batch),
+        lambda staging, model: [rewrites.without_batch(store, staging, model, kind.inputs, batch)],
     )
 
 
 def drop_before(store: Store, kind: AnyKind, name: str, t: float) -> Json:
     """Rows without a time stay."""
 
-    def older(columns: Columns) -> np.ndarray:
-        return columns["t"] < t if "t" in columns else np.zeros(row_count(columns), bool)
+    def newer(columns: Columns) -> Columns:
+        kept = ~(columns["t"] < t) if "t" in columns else slice(None)
+        return {name: column[kept] for name, column in columns.items()}
+
+    def plan(staging: Staging, model: ModelRecord) -> list[Rewrite]:
+        edits = {OBSERVATIONS: newer} | {log: partial(trim, start=t) for log, trim in kind.trim.items()}
+        return [rewrites.edited(store, staging, model, log, edit) for log, edit in edits.items()]
 
     if all(column.name != "t" for column in kind.columns):
         raise InvalidInput(
             f"Observations of the kind {kind.name} have no time. Take back an upload with ?batch=."
         )
-    return _remove(
-        store,
-        kind,
-        name,
-        lambda staging, model: rewrites.without_rows(store, staging, model, OBSERVATIONS, older),
-    )
+    return _remove(store, kind, name, plan)
 
 
-def _remove(store: Store, kind: AnyKind, name: str, plan: Callable[[Staging, ModelRecord], Rewrite]) -> Json:
+def _remove(
+    store: Store, kind: AnyKind, name: str, plan: Callable[[Staging, ModelRecord], list[Rewrite]]
+) -> Json:
+    """Apply the planned rewrites in one commit. The reply counts the rows of the first."""
+
     def attempt() -> Json:
         with Staging(store) as staging:
-            rewrite = plan(staging, models.get(store, kind.name, name))
+            planned = plan(staging, models.get(store, kind.name, name))
 
             def commit(tx: Transaction) -> Json:
                 model = models.get(tx, kind.name, name)
-                logs.require_unchanged(model, rewrite.basis, rewrite.log)
-                if rewrite.removed:
-                    rewrite.apply(tx, model)
-                    records.save_changed(tx, model)
-                return {"removed": rewrite.removed, "total": model.log(rewrite.log).rows}
+                for rewrite in planned:
+                    logs.require_unchanged(model, rewrite.basis, rewrite.log)
+                    if rewrite.old:
+                        rewrite.apply(tx, model)
+                        records.save_changed(tx, model)
+                return {"removed": planned[0].removed, "total": model.log(planned[0].log).rows}
 
             return store.transact(commit)
 

@@ -58,7 +58,9 @@ async def list_coverage(
     call: Call,
     name: ModelName,
     after: Annotated[int, Query(ge=0, lt=10**12 - 1, description="The `next` of the page before.")] = 0,
-    limit: Annotated[int, Query(ge=1, le=100_000, description="Spells on a page. A batch is never split.")] = 1000,
+    limit: Annotated[
+        int, Query(ge=1, le=100_000, description="Spells on a page. A batch is never split.")
+    ] = 1000,
 ) -> Response:
     """List the spells of coverage.
 
@@ -91,9 +93,13 @@ async def path(call: Call, name: ModelName, params: Params) -> Response:
     data = await call.body()
 
     def answer() -> Reply:
-        rows = query_from_json(read_json(data, limits), DEPART, params.options(limits, active.settings), Trip.model_fields)
+        rows = query_from_json(
+            read_json(data, limits), DEPART, params.options(limits, active.settings), Trip.model_fields
+        )
         trip, depart = Trip.model_validate(rows.extras), rows.columns["depart"]
-        found = exposure(active.model, coverage.points(trip.path, "path", limits), trip.speed, trip.radius, depart)
+        found = exposure(
+            active.model, coverage.points(trip.path, "path", limits), trip.speed, trip.radius, depart
+        )
         return Reply({"version": active.version, "depart": depart, **found})
 
     return await call.runtime.compute(answer)
@@ -104,7 +110,11 @@ def _view(call: Call, active: Active[Settings, Model], params: MomentParams) -> 
         # To the minute, so that the tiles of one view agree and can be cached.
         t = time.time() // 60 * 60
     else:
-        t = float(parse_times([params.t], "t", ReadOptions(call.runtime.limits, timezone=active.settings.timezone))[0])
+        t = float(
+            parse_times([params.t], "t", ReadOptions(call.runtime.limits, timezone=active.settings.timezone))[
+                0
+            ]
+        )
     return View(lambda: Moment(active.model, t), t)
 
 

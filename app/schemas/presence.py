@@ -30,7 +30,9 @@ class DetectionsUpload(BaseModel):
     t: list[Time]
     x: list[float | None]
     y: list[float | None]
-    repeats: list[int | None] | None = Field(None, description="The detections that a row stands for; 1 by default.")
+    repeats: list[int | None] | None = Field(
+        None, description="The detections that a row stands for; 1 by default."
+    )
 
 
 class SpellShape(BaseModel):
@@ -57,7 +59,9 @@ class SpellUpload(SpellShape):
 class SpellsStored(BaseModel):
     batch: str = Field(description="Takes these spells back, as `DELETE …/observations?batch=`.")
     accepted: int = Field(description="Spells.")
-    total: int = Field(description="The rows of coverage that the model now holds: one for each four corners.")
+    total: int = Field(
+        description="The rows of coverage that the model now holds: one for each four corners."
+    )
 
 
 class Spells(BaseModel):
@@ -87,7 +91,9 @@ class Intensities(BaseModel):
 class Trip(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
-    path: list[Point] = Field(min_length=2, max_length=100_000, description="Waypoints, joined by straight lines.")
+    path: list[Point] = Field(
+        min_length=2, max_length=100_000, description="Waypoints, joined by straight lines."
+    )
     speed: float = Field(gt=0, le=1e4, description="Metres per second.")
     radius: float = Field(gt=0, le=1e4, description="Of the disc around the robot, in metres.")
 

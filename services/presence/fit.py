@@ -19,7 +19,9 @@ from services.presence.site import survey
 from services.presence.watch import Seen, Watch, grouping, watch_site
 
 
-def fit(observations: Columns, settings: Settings, progress: Progress, coverage: Columns | None = None) -> Model:
+def fit(
+    observations: Columns, settings: Settings, progress: Progress, coverage: Columns | None = None
+) -> Model:
     if not row_count(observations):
         raise InvalidInput("There are no detections to fit. Upload some first.")
     clock = clock_of(settings.timezone)
@@ -33,7 +35,7 @@ def fit(observations: Columns, settings: Settings, progress: Progress, coverage:
     report = found | {
         "start": float(site.t[0]),
         "end": float(site.t[-1]),
-        "detections": int(seen.count.sum()),
+        "detections": int(seen.counts.sum()),
         "ignored": int(watch.ignored + repeats_of(observations).sum() - site.repeats.sum()),
         "watched_hours": float(watch.hours.sum() / watch.sampled),
         "inferred_hours": site.inferred,
@@ -92,7 +94,7 @@ def _counts(watch: Watch, seen: Seen, flows: Flows, slot: Ints, fold: Ints) -> t
         return flows.maps[flow, seen.cell] * flows.rates[flow, when] + 1e-200
 
     numbers = range(len(flows.maps))
-    ratio, place = seen.count / sum(map(expected, numbers)), fold[seen.bin] * cells + seen.cell
+    ratio, place = seen.counts / sum(map(expected, numbers)), fold[seen.bin] * cells + seen.cell
     by_time, by_place = [], []
     for flow in numbers:
         part = ratio * expected(flow)
@@ -116,7 +118,7 @@ def _watched(watch: Watch, hours: Floats, clock: Clock) -> Floats:
     """(coarse cells, usual hours) how long the best-watched cell in each was watched."""
     grid = watch.grid
     coarse = grid.coarser(WATCH_CELLS)
-    square = coarse.index(*grid.centres(np.arange(grid.size)))
+    square = coarse.cell_at(*grid.centres(np.arange(grid.size)))
     order = np.lexsort((hours, square))
     best = np.sort(order[np.flatnonzero(np.diff(square[order], append=-1))])
     table = np.zeros((coarse.size, USUAL_HOURS), np.float32)

@@ -61,10 +61,10 @@ def find_flows(grid: Grid, patches: Patches, usual: Ints) -> Flows:
 
 def _fit_gaussians(patches: Patches, ridge: float) -> tuple[Gaussians, Floats]:
     """EM with a rate for each Gaussian and slot, (k, slots)."""
-    site = patches.count.sum(0) / (patches.hours.sum(0) + TINY) + TINY
+    site = patches.counts.sum(0) / (patches.hours.sum(0) + TINY) + TINY
     spread = patches.attribute(np.ones((len(patches.place), 1)), site[None])[0].T
     most = np.clip(len(patches.place) * patches.side**2 // AREA_PER_GAUSSIAN, *GAUSSIANS)
-    size = int(min(patches.count.sum() // DETECTIONS_PER_GAUSSIAN + 1, len(patches.place), most))
+    size = int(min(patches.counts.sum() // DETECTIONS_PER_GAUSSIAN + 1, len(patches.place), most))
     start = fit_mixture(patches.place[None], spread, 0 * spread, size, 3, ridge, np.random.default_rng(0))
     gaussians, rates = Gaussians(start.mean[0], start.covariance[0]), start.weight[0, :, None] * site
     for _ in range(40):

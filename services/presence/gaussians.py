@@ -31,13 +31,17 @@ class Gaussians(NamedTuple):
         """(n, k) per m². It never quite reaches 0, so every detection has a Gaussian to belong to."""
         precision = np.linalg.inv(self.covariance)
         pull = (precision @ self.mean[..., None])[..., 0]
-        constant = -np.log(2 * np.pi) - (np.log(np.linalg.det(self.covariance)) + (pull * self.mean).sum(1)) / 2
+        constant = (
+            -np.log(2 * np.pi) - (np.log(np.linalg.det(self.covariance)) + (pull * self.mean).sum(1)) / 2
+        )
         form = np.column_stack([constant, pull, precision.reshape(-1, 4)[:, [0, 1, 3]] * (-0.5, -1, -0.5)])
         return np.exp(np.maximum(_terms(places) @ form.T, -40).astype(np.float32)).astype(float)
 
     def mixed(self, weight: Floats, places: Floats) -> Floats:
         """`density(places) @ weight`, for any number of places."""
-        return np.concatenate([self.density(places[i : i + BLOCK]) @ weight for i in range(0, len(places), BLOCK)])
+        return np.concatenate(
+            [self.density(places[i : i + BLOCK]) @ weight for i in range(0, len(places), BLOCK)]
+        )
 
 
 def _terms(places: Floats) -> Floats:

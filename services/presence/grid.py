@@ -35,9 +35,11 @@ class Grid(NamedTuple):
         return self.columns * self.rows
 
     def coarser(self, times: int) -> "Grid":
-        return Grid(self.west, self.south, self.cell * times, -(-self.columns // times), -(-self.rows // times))
+        return Grid(
+            self.west, self.south, self.cell * times, -(-self.columns // times), -(-self.rows // times)
+        )
 
-    def index(self, x: Floats, y: Floats) -> Ints:
+    def cell_at(self, x: Floats, y: Floats) -> Ints:
         """Points outside get the nearest cell on the border."""
         column = np.minimum(np.maximum((x - self.west) / self.cell, 0), self.columns - 1)
         row = np.minimum(np.maximum((y - self.south) / self.cell, 0), self.rows - 1)

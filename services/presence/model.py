@@ -62,7 +62,9 @@ class Model:
         local, parts = clock_of(self.timezone).local(t), []
         for torus, table in self.rhythms:
             cell, neighbours = locate(MANY, torus, t, local)
-            parts.append(read(MANY, table.ravel(), cell + np.arange(0, table.size, table.shape[1]), neighbours))
+            parts.append(
+                read(MANY, table.ravel(), cell + np.arange(0, table.size, table.shape[1]), neighbours)
+            )
         return np.maximum(np.concatenate(parts, axis=1), 0)
 
     def shares(self, x: Floats, y: Floats) -> Floats:
@@ -73,7 +75,7 @@ class Model:
         a, b, c, d = (self.maps.take(cell + step, axis=0) for step in (0, 1, grid.columns, grid.columns + 1))
         south = a + east[:, None] * (b - a)
         values = south + north[:, None] * (c + east[:, None] * (d - c) - south)
-        values[~self.known[grid.index(x, y)]] = np.nan
+        values[~self.known[grid.cell_at(x, y)]] = np.nan
         return values
 
     @cached_property
@@ -93,7 +95,7 @@ class Model:
 
     def squares(self, x: Floats, y: Floats) -> np.ndarray:
         """The rows of `watched`."""
-        return self.grid.coarser(WATCH_CELLS).index(x, y)
+        return self.grid.coarser(WATCH_CELLS).cell_at(x, y)
 
     def usual_hours(self, t: Floats) -> np.ndarray:
         """The columns of `watched`."""
@@ -110,7 +112,9 @@ class Model:
 Bounded = Annotated[float, Field(ge=-1e12, le=1e12)]
 Positive = Annotated[float, Field(ge=1e-3, le=1e12)]
 Side = Annotated[int, Field(ge=3)]
-StoredTorus = Annotated[list[tuple[Positive, Annotated[int, Field(ge=1)], Bounded, bool]], Field(max_length=4)]
+StoredTorus = Annotated[
+    list[tuple[Positive, Annotated[int, Field(ge=1)], Bounded, bool]], Field(max_length=4)
+]
 
 
 class Meta(BaseModel):
@@ -130,7 +134,9 @@ def load(arrays: Arrays, meta: Json) -> Model:
     def table(name: str, *shape: int) -> Floats:
         array = arrays[name]
         if array.dtype != np.float32 or array.shape != shape or not 0 <= array.min() <= array.max() < 1e15:
-            raise InvalidInput(f"This is not a usable presence model: `{name}` has the wrong shape or values.")
+            raise InvalidInput(
+                f"This is not a usable presence model: `{name}` has the wrong shape or values."
+            )
         return array
 
     tori = [tuple(Circle(*circle) for circle in torus) for torus in fields.tori]

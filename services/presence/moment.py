@@ -36,4 +36,4 @@ class Moment:
         column, east, row, north = grid.between(xs, ys)
         lines = cells[row] + north[:, None] * (cells[row + 1] - cells[row])
         values = lines[:, column] + east * (lines[:, column + 1] - lines[:, column])
-        return np.where(model.known[grid.index(xs, ys[:, None])], values, np.float32(np.nan))
+        return np.where(model.known[grid.cell_at(xs, ys[:, None])], values, np.float32(np.nan))

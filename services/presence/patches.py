@@ -17,18 +17,18 @@ class Patches(NamedTuple):
     Attributes:
         side: Metres.
         place: (patches, 2) the mean of its detections, from the grid's corner.
-        count, hours: (patches, slots) detections, and hours watched.
+        counts, hours: (patches, slots) detections, and hours watched.
     """
 
     side: float
     place: Floats
-    count: Floats
+    counts: Floats
     hours: Floats
 
     def pooled(self, group: Ints) -> "Patches":
         """With the slots summed by their (slots,) groups."""
         member = np.eye(group.max() + 1)[group]
-        return self._replace(count=self.count @ member, hours=self.hours @ member)
+        return self._replace(counts=self.counts @ member, hours=self.hours @ member)
 
     def attribute(self, density: Floats, rates: Floats) -> tuple[Floats, Floats, Floats]:
         """The E step for k sources of people, with (patches, k) densities and (k, slots) rates.
@@ -37,7 +37,7 @@ class Patches(NamedTuple):
             Each source's (patches, k) spread over the floor, had all of it been watched alike; its (k, slots)
             part of the detections; and the (k, slots) hours for which it was in view.
         """
-        ratio = self.count / (density @ rates + 1e-100)
+        ratio = self.counts / (density @ rates + 1e-100)
         here, exposure = density * (ratio @ rates.T), self.hours @ rates.T
         usual = (here * exposure).sum(0) / (here.sum(0) + TINY)
         # One detection in a barely watched spot must not outweigh all the others.
@@ -49,17 +49,17 @@ class Patches(NamedTuple):
 def tabulate(watch: Watch, seen: Seen, slot: Ints) -> Patches:
     """`slot` (bins,) numbers the groups of like times from 0."""
     grid, slots = watch.grid, int(slot.max()) + 1
-    total = np.bincount(seen.cell, seen.count, grid.size)
+    total = np.bincount(seen.cell, seen.counts, grid.size)
     cells = np.flatnonzero(total)
     total, (x, y) = total[cells], grid.centres(cells)
     times = 1
-    while len(np.unique(square := grid.coarser(times).index(x, y))) > MAX_PATCHES:
+    while len(np.unique(square := grid.coarser(times).cell_at(x, y))) > MAX_PATCHES:
         times += 1 + times // 4
     patch = np.unique(square, return_inverse=True)[1]
     patches = int(patch.max()) + 1
 
     pair = patch[np.searchsorted(cells, seen.cell)] * slots + slot[seen.bin]
-    count = np.bincount(pair, seen.count, patches * slots).reshape(patches, slots)
+    count = np.bincount(pair, seen.counts, patches * slots).astype(float).reshape(patches, slots)
     mean = grouping(patch, patches) * (total / np.bincount(patch, total)[patch])
     hours = mean @ watch.over_time(grouping(slot, slots), cells).T
     # A detection just outside a polygon's edge was watched for all that.

@@ -38,7 +38,7 @@ def exposure(model: Model, path: Floats, speed: float, radius: float, depart: Fl
     per_leg = min(int(along[-1] / legs / model.grid.cell * 2) + 1, MAX_STEPS // legs)
     distance = (np.arange(legs * per_leg) + 0.5) / (legs * per_leg) * along[-1]
     x, y = (np.interp(distance, along, column) for column in path.T)
-    if not model.known[model.grid.index(x, y)].all():
+    if not model.known[model.grid.cell_at(x, y)].all():
         return {"exposure": np.full(len(depart), np.nan), "watched": np.zeros(len(depart))}
     swept = _mean_in_disc(model, x, y, radius).reshape(legs, per_leg, -1).mean(1)
     swept *= np.pi * radius**2 * duration / legs / HOUR

@@ -30,14 +30,16 @@ def draw(figure: "Figure", model: Model, observations: Columns, coverage: Column
     hours = np.arange(0.125, WEEK_HOURS, 0.25)
     week = model.newest - (local - MONDAY) % WEEK + hours * HOUR
     total = model.rates(week) @ model.maps[model.known].sum(0) * model.grid.cell**2
-    watched = model.watched.any(0)[model.usual_hours(week)]
+    watched = model.watched.max(0)[model.usual_hours(week)] > 0
 
     layout = figure.add_gridspec(2, 4, height_ratios=[3, 2])
     maps = [figure.add_subplot(layout[0, column]) for column in range(4)]
     xs, ys = _frame(model)
     if observations:
         some = slice(None, None, len(observations["x"]) // MAX_DOTS + 1)
-        maps[0].plot(observations["x"][some], observations["y"][some], ".", color=DATA, ms=1.5, alpha=0.4, mew=0)
+        maps[0].plot(
+            observations["x"][some], observations["y"][some], ".", color=DATA, ms=1.5, alpha=0.4, mew=0
+        )
     maps[0].set_title("Detections", loc="left")
     extent = (xs[0], xs[-1], ys[-1], ys[0])
     for axes, step in zip(maps[1:], _busiest(np.where(watched, total, 0)), strict=True):
@@ -49,10 +51,21 @@ def draw(figure: "Figure", model: Model, observations: Columns, coverage: Column
     for axes in maps:
         axes.set(xlim=extent[:2], ylim=extent[2:], aspect="equal", xlabel="x (m)")
     maps[0].set_ylabel("y (m)")
-    figure.colorbar(image, ax=maps, location="bottom", shrink=0.5, aspect=40, label="Detections per m² per hour")
+    figure.colorbar(
+        image, ax=maps, location="bottom", shrink=0.5, aspect=40, label="Detections per m² per hour"
+    )
 
     below = figure.add_subplot(layout[1, :])
-    below.fill_between(hours, 0, 1, ~watched, transform=below.get_xaxis_transform(), color=UNWATCHED, lw=0, label="Never watched")
+    below.fill_between(
+        hours,
+        0,
+        1,
+        ~watched,
+        transform=below.get_xaxis_transform(),
+        color=UNWATCHED,
+        lw=0,
+        label="Never watched",
+    )
     below.plot(hours, total, color=FORECAST, label="Forecast")
     if observations:
         _seen(below, model, observations, coverage)
@@ -67,7 +80,9 @@ def _frame(model: Model) -> tuple[Floats, Floats]:
     usual = model.maps.sum(1) * model.known
     x, y = model.grid.centres(np.flatnonzero(usual >= usual.max() / 300))
     margin = 4 * model.grid.cell
-    return np.linspace(x.min() - margin, x.max() + margin, PIXELS), np.linspace(y.max() + margin, y.min() - margin, PIXELS)
+    return np.linspace(x.min() - margin, x.max() + margin, PIXELS), np.linspace(
+        y.max() + margin, y.min() - margin, PIXELS
+    )
 
 
 def _busiest(total: Floats) -> list[int]:
@@ -90,6 +105,9 @@ def _seen(axes: "Axes", model: Model, observations: Columns, coverage: Columns) 
     rates = model.rates(watch.t)
     in_view = (watch.over_space(shares.T) * rates).sum(1) / (rates @ shares.sum(0) + 1e-30)
     slot = week_hour(clock_of(model.timezone).local(watch.t) - MONDAY)
-    count, hours = np.bincount(slot[seen.bin], seen.count, WEEK_HOURS), np.bincount(slot, in_view, WEEK_HOURS)
+    count, hours = (
+        np.bincount(slot[seen.bin], seen.counts, WEEK_HOURS),
+        np.bincount(slot, in_view, WEEK_HOURS),
+    )
     some = np.flatnonzero(hours > hours.max() / 20)
     axes.plot(some + 0.5, count[some] / hours[some], ".", color=DATA, ms=4, label="Seen")

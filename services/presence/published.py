@@ -29,9 +29,9 @@ def fit_published(
     grid, local, day = watch.grid, clock.local(watch.t), np.array([DAY])
     places = grid.places()
     rng = np.random.default_rng(0)
-    some = rng.permutation(len(seen.count))[:MAX_POINTS]
+    some = rng.permutation(len(seen.counts))[:MAX_POINTS]
     points = np.hstack([places[seen.cell[some]], RADIUS * hypertime(local[seen.bin[some]], day)])
-    weight = seen.count[None, some]
+    weight = seen.counts[None, some]
     mixture = fit_mixture(points[None], weight, 0 * weight, CLUSTERS, 40, grid.cell**2 / 2, rng)
     mass, mean, covariance = (field[0] for field in mixture)
     progress(0.6)
@@ -47,5 +47,5 @@ def fit_published(
         maps[step] = Gaussians(mean[:, :2] + (slope @ off)[..., 0], spread).mixed(share, places)
 
     step, _ = locate(MANY, TORUS, watch.t, local)
-    maps *= seen.count.sum() / watch.over_space(maps)[np.arange(len(local)), step].sum()
+    maps *= seen.counts.sum() / watch.over_space(maps)[np.arange(len(local)), step].sum()
     return maps, (Rhythms(TORUS, np.eye(STEPS, dtype=np.float32)),), {"clusters": CLUSTERS, "periods": [DAY]}

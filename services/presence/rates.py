@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import fft
 
 from services.arrays import Floats
 from services.hypertime.clock import DAY, WEEK, Clock
@@ -11,7 +12,7 @@ from services.hypertime.elementwise import MANY
 from services.hypertime.history import History
 from services.hypertime.level import STEADY, fit_level
 from services.hypertime.periods import find_structure
-from services.hypertime.rhythm import Rhythm, fit_rhythm
+from services.hypertime.rhythm import fit_rhythm
 from services.hypertime.warp import Circle, Torus, locate
 from services.presence.watch import BIN
 
@@ -19,6 +20,8 @@ from services.presence.watch import BIN
 QUIETEST = 0.002
 # Over a shorter history, drift cannot be told from the week.
 SHORTEST_DRIFT = 10 * DAY
+# Frequencies that are compared with each other, since bursts of people make slow ones stronger.
+BAND = 128
 
 
 class Rate(NamedTuple):
@@ -44,16 +47,19 @@ def fit_rate(t: Floats, count: Floats, hours: Floats, clock: Clock) -> Rate:
     periods = [DAY, WEEK] if history.span > 2 * DAY else [DAY]
     torus = (Circle(periods[-1], round(periods[-1] / BIN), BIN / 2, True),)
     rhythm = fit_rhythm(history, history.a, torus)
-    level = fit_level(history, history.a, rhythm.held_out, "count") if history.span > SHORTEST_DRIFT else STEADY
+    level = (
+        fit_level(history, history.a, rhythm.held_out, "count") if history.span > SHORTEST_DRIFT else STEADY
+    )
     drift = level.factor(history.t)
     if level is not STEADY:
         history = replace(history, a=history.a / drift, weight=history.weight * drift)
         rhythm = fit_rhythm(history, history.a, torus)
 
     # Any other cycle must do clearly better.
-    found = find_structure(history, "count", [])
-    if set(found.periods) - {DAY, WEEK} and found.rhythm.error < 0.9 * rhythm.error:
-        periods, rhythm = found.periods, found.rhythm
+    if _leaves_a_cycle(history, rhythm.held_out):
+        found = find_structure(history, "count", [])
+        if set(found.periods) - {DAY, WEEK} and found.rhythm.error < 0.9 * rhythm.error:
+            periods, rhythm = found.periods, found.rhythm
 
     mean = history.mean(history.a)
     floor = 0.5 / hours.sum() + QUIETEST * mean
@@ -64,3 +70,14 @@ def fit_rate(t: Floats, count: Floats, hours: Floats, clock: Clock) -> Rate:
     held_out = np.zeros(len(t))
     held_out[used] = np.maximum(rhythm.held_out, floor) * drift
     return Rate(periods, rhythm.torus, table, held_out)
+
+
+def _leaves_a_cycle(history: History, expected: Floats) -> bool:
+    """Whether the residual's spectrum has a peak. The search for periods costs more than the rest of a fit."""
+    residual = history.rows * (history.a - expected)
+    residual /= np.sqrt(np.maximum(expected, 0) + history.mean(history.a) + 1e-12)
+    series = np.bincount(np.rint((history.t - history.t[0]) / BIN).astype(int), residual)
+    size = 2 * BAND * fft.next_fast_len(len(series) // BAND + 1)
+    power = np.abs(fft.rfft(series, size)[1:].reshape(-1, BAND)) ** 2
+    # The power of noise is exponential, so it passes 20 medians at one frequency in a million.
+    return bool((power.max(1) > 20 * np.median(power, axis=1)).any())

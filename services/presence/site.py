@@ -55,7 +55,9 @@ def survey(observations: Columns, coverage: Columns) -> Site:
     told = between(coverage, t[0] - slack, t[-1] + slack) if coverage else {}
     untold = _untold(t, told)
     spells = joined([untold, told] if told else [untold])
-    low, high = places.min(1) - MARGIN, places.max(1) + MARGIN
+    # On a site of many kilometres, the margin must still hold a cell.
+    margin = max(MARGIN, np.ptp(places, axis=1).max() / 300)
+    low, high = places.min(1) - margin, places.max(1) + margin
     corners = spells["corners"]
     whole = np.isnan(corners[:, 0, 0])
     corners[whole] = [low, (high[0], low[1]), high, (low[0], high[1])]
@@ -73,8 +75,13 @@ def survey(observations: Columns, coverage: Columns) -> Site:
 
 def _box(points: Floats) -> tuple[Floats, Floats]:
     """The corners of the box around (2, n) points, without any that lie far outside the middle 98%."""
-    outer = min(max(points.shape[1] // 100, 1), (points.shape[1] - 1) // 4)
-    low, high = np.partition(points, [outer, -1 - outer])[:, [outer, -1 - outer]].T
+    quarter = (points.shape[1] - 1) // 4
+    outer = min(max(points.shape[1] // 100, 1), quarter)
+    ranks = [outer, -1 - outer, quarter, -1 - quarter]
+    low, high, *middle = np.partition(points, ranks)[:, ranks].T
+    # Even many points are strays if they lie kilometres from a compact majority.
+    if (high - low).max() > 20 * (np.ptp(middle, axis=0).max() + VAST):
+        low, high = middle
     slack = (high - low).max() + 5 * MARGIN
     near = (points >= (low - slack)[:, None]) & (points <= (high + slack)[:, None])
     return points.min(1, where=near, initial=np.inf), points.max(1, where=near, initial=-np.inf)

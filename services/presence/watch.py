@@ -33,7 +33,7 @@ class Seen(NamedTuple):
 
     bin: Ints
     cell: Ints
-    count: Floats
+    counts: Floats
 
 
 class Outlines(NamedTuple):
@@ -102,7 +102,9 @@ def watch_site(site: Site) -> tuple[Watch, Seen]:
     starts, ends = _runs(grid, outlines)
 
     span = np.flatnonzero(view >= 0)
-    which, number = expand((edges[span] // BIN).astype(np.int64), np.ceil(edges[span + 1] / BIN).astype(np.int64))
+    which, number = expand(
+        (edges[span] // BIN).astype(np.int64), np.ceil(edges[span + 1] / BIN).astype(np.int64)
+    )
     span = span[which]
     seconds = np.minimum(edges[span + 1], (number + 1) * BIN) - np.maximum(edges[span], number * BIN)
     numbers, row = np.unique(number, return_inverse=True)
@@ -114,14 +116,16 @@ def watch_site(site: Site) -> tuple[Watch, Seen]:
     padded = np.concatenate([[UNWATCHED], view, [UNWATCHED]])
     at_end = padded[np.searchsorted(edges, site.t, side="right")] == UNWATCHED
     t = np.where(at_end, np.nextafter(site.t, -np.inf), site.t)
-    seen_in, cell = padded[np.searchsorted(edges, t, side="right")], grid.index(site.x, site.y)
+    seen_in, cell = padded[np.searchsorted(edges, t, side="right")], grid.cell_at(site.x, site.y)
     inside, on_edge = _in_runs(grid, starts, ends, seen_in, cell)
     inside[on_edge] = _in_outlines(outlines, seen_in[on_edge], site.x[on_edge], site.y[on_edge])
     if not inside.any():
         raise _nothing_watched()
-    keys, pair = np.unique(np.searchsorted(numbers, t[inside] // BIN) * grid.size + cell[inside], return_inverse=True)
+    keys, pair = np.unique(
+        np.searchsorted(numbers, t[inside] // BIN) * grid.size + cell[inside], return_inverse=True
+    )
     ignored = float(site.repeats[~inside & (seen_in != LEFT_OUT)].sum())
-    seen = Seen(*np.divmod(keys, grid.size), np.bincount(pair, site.repeats[inside]))
+    seen = Seen(*np.divmod(keys, grid.size), np.bincount(pair, site.repeats[inside]).astype(float))
     return Watch(grid, (numbers + 0.5) * BIN, hours, steps, sampled, ignored), seen
 
 

@@ -52,7 +52,9 @@ class Crowd:
         seconds = (length / steps)[spell]
         start, rows = coverage["start"][spell] + step * seconds, []
         for stream in self.streams:
-            when = np.repeat(np.arange(len(start)), rng.poisson(stream.rate(start + seconds / 2) * seconds / HOUR))
+            when = np.repeat(
+                np.arange(len(start)), rng.poisson(stream.rate(start + seconds / 2) * seconds / HOUR)
+            )
             places = stream.draw(rng, len(when))
             corners = coverage["corners"][spell[when]] @ np.array([1, 1j])
             sides = ((np.roll(corners, -1, axis=1) - corners).conj() * (places[:, None] - corners)).imag
@@ -92,7 +94,9 @@ def lobby(busy: float = 1.0, timezone: str | None = None) -> Crowd:
 def opening_hours(days: int, start: float = START) -> Columns:
     """The lobby is watched from 6:00 to 22:00 UTC."""
     midnights = start + DAY * np.arange(days)
-    return spells_of(midnights + 6 * HOUR, midnights + 22 * HOUR, np.array([(-1, -1), (17, -1), (17, 13), (-1, 13)]))
+    return spells_of(
+        midnights + 6 * HOUR, midnights + 22 * HOUR, np.array([(-1, -1), (17, -1), (17, 13), (-1, 13)])
+    )
 
 
 def patrol(days: float, seed: int = 0, glance: float = 10.0, start: float = START) -> Columns:

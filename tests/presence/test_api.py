@@ -18,18 +18,29 @@ TRIP = {"path": [[2, 2], [8, 2], [8, 8]], "speed": 0.5, "radius": 1, "depart": S
 def steady(days):
     """Two detections per m² per hour on the square."""
     rng, count = np.random.default_rng(0), 200 * 24 * days
-    return {"t": START + rng.uniform(0, days * DAY, count), **dict(zip("xy", rng.uniform(0, 10, (2, count)), strict=True))}
+    return {
+        "t": START + rng.uniform(0, days * DAY, count),
+        **dict(zip("xy", rng.uniform(0, 10, (2, count)), strict=True)),
+    }
 
 
 def level(api, path):
     fit(api, path)
     rng = np.random.default_rng(1)
-    query = {"t": START + rng.uniform(5, 6, 500) * DAY, "x": rng.uniform(1, 9, 500), "y": rng.uniform(1, 9, 500)}
+    query = {
+        "t": START + rng.uniform(5, 6, 500) * DAY,
+        "x": rng.uniform(1, 9, 500),
+        "y": rng.uniform(1, 9, 500),
+    }
     return np.mean(ok(post(api, f"{path}/predict", query))["intensity"])
 
 
 def watched(api, path, first_day, last_day, **more):
-    return ok(post(api, f"{path}/coverage", {"start": START + first_day * DAY, "end": START + last_day * DAY, **more}))
+    return ok(
+        post(
+            api, f"{path}/coverage", {"start": START + first_day * DAY, "end": START + last_day * DAY, **more}
+        )
+    )
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +73,11 @@ def test_dropping_old_detections_drops_their_coverage_too(api):
     kept = watched(api, path, 1, 4, polygon=HEXAGON)
     ok(api.delete(f"{path}/observations", params={"before": START + 2.5 * DAY}))
     spells = ok(api.get(f"{path}/coverage"))
-    assert (spells["batch"], spells["start"], spells["polygon"]) == ([kept["batch"]], [START + 2.5 * DAY], [HEXAGON])
+    assert (spells["batch"], spells["start"], spells["polygon"]) == (
+        [kept["batch"]],
+        [START + 2.5 * DAY],
+        [HEXAGON],
+    )
     assert level(api, path) == pytest.approx(2, rel=0.08)
 
 
@@ -117,7 +132,9 @@ def test_repeats_must_count_something(api):
 
 
 def test_a_table_is_a_query_and_unwatched_floor_is_null(api, square):
-    reply = ok(post(api, f"{square}/predict", f"Y;X;Time\n5;5;{START + 3 * DAY:.0f}\n5;12;{START:.0f}\n".encode()))
+    reply = ok(
+        post(api, f"{square}/predict", f"Y;X;Time\n5;5;{START + 3 * DAY:.0f}\n5;12;{START:.0f}\n".encode())
+    )
     assert reply == {"version": 1, "intensity": [pytest.approx(2, rel=0.2), None], "watched": [2, 0]}
 
 

@@ -51,7 +51,8 @@ def test_the_default_beats_the_published_method_which_beats_a_flat_rate(seen, mo
     where = probes(START + 14 * DAY)
     true = lobby().intensity(*where)
     ours, published = (
-        each.predict(*where)["intensity"] for each in (model, fitted(seen, opening_hours(14), method="published"))
+        each.predict(*where)["intensity"]
+        for each in (model, fitted(seen, opening_hours(14), method="published"))
     )
     assert (ours.mean(), published.mean()) == pytest.approx((true.mean(), true.mean()), rel=0.06)
     assert deviance(ours, true) < deviance(published, true) / 4
@@ -62,7 +63,10 @@ def test_the_default_beats_the_published_method_which_beats_a_flat_rate(seen, mo
 def test_a_camera_that_favours_one_side_does_not_make_that_side_busier():
     coverage, crowd = patrol(7, glance=60), lobby(busy=20)
     t, x, _ = where = probes(START + 7 * DAY)
-    found, true = fitted(crowd.observe(coverage), coverage).predict(*where)["intensity"], crowd.intensity(*where)
+    found, true = (
+        fitted(crowd.observe(coverage), coverage).predict(*where)["intensity"],
+        crowd.intensity(*where),
+    )
     for part in (x < 5, x > 11, t % DAY < 11 * HOUR):
         assert found[part].mean() == pytest.approx(true[part].mean(), rel=0.08)
 
@@ -79,7 +83,9 @@ def test_a_glance_at_an_empty_room_says_less_than_weeks_of_watching(seen):
     def intensity(seconds):
         room = spells_of(np.array([START]), np.array([START + seconds]), [(20, 0), (30, 0), (30, 9), (20, 9)])
         model = fitted(seen, joined([opening_hours(14), room]))
-        return model.predict(np.array([START + 14 * DAY + 13 * HOUR]), np.array([25.0]), np.array([4.0]))["intensity"]
+        return model.predict(np.array([START + 14 * DAY + 13 * HOUR]), np.array([25.0]), np.array([4.0]))[
+            "intensity"
+        ]
 
     assert intensity(5) > 0.1
     assert intensity(14 * DAY) < 0.005
@@ -90,7 +96,9 @@ def test_detections_from_before_anyone_reported_coverage_are_used(seen):
     where = probes(START + 14 * DAY)
     assert model.report["ignored"] == 0
     assert model.report["inferred_hours"] == pytest.approx(13 * 16, rel=0.1)
-    assert model.predict(*where)["intensity"].mean() == pytest.approx(lobby().intensity(*where).mean(), rel=0.06)
+    assert model.predict(*where)["intensity"].mean() == pytest.approx(
+        lobby().intensity(*where).mean(), rel=0.06
+    )
 
 
 def test_rare_visitors_are_not_taken_for_a_sensor_that_is_mostly_off():
@@ -104,7 +112,10 @@ def test_rush_hour_follows_the_local_clock_into_summer_time():
     crowd, start = lobby(timezone="Europe/Berlin"), START + 63 * DAY
     seen, where = crowd.observe(always(14, start)), probes(start + 28 * DAY)
     local, utc = (
-        deviance(fitted(seen, always(14, start), timezone=zone).predict(*where)["intensity"], crowd.intensity(*where))
+        deviance(
+            fitted(seen, always(14, start), timezone=zone).predict(*where)["intensity"],
+            crowd.intensity(*where),
+        )
         for zone in ("Europe/Berlin", None)
     )
     assert local < utc / 2
@@ -121,7 +132,9 @@ def test_a_shift_of_97_minutes_is_found_where_it_happens():
 def test_a_site_that_grows_is_forecast_at_its_present_level():
     crowd = Crowd((Stream(2 + 6j, 14 + 6j, 4, lambda t: 10 + (t - START) / DAY),))
     model, where = fitted(crowd.observe(always(42)), always(42)), probes(START + 42 * DAY, days=2)
-    assert model.predict(*where)["intensity"].mean() == pytest.approx(crowd.intensity(*where).mean(), rel=0.12)
+    assert model.predict(*where)["intensity"].mean() == pytest.approx(
+        crowd.intensity(*where).mean(), rel=0.12
+    )
     assert set(model.report["periods"]) <= {DAY, WEEK}
 
 
@@ -172,7 +185,11 @@ def test_a_raster_is_the_prediction_at_each_pixel(model):
 
 @pytest.mark.parametrize("speed", [1.0, 0.002])
 def test_exposure_is_the_integral_of_the_intensity(model, speed):
-    path, radius, depart = np.array([(1.0, 1), (13, 10), (13, 2)]), 1.5, START + 15 * DAY + HOUR * np.array([8, 12.0])
+    path, radius, depart = (
+        np.array([(1.0, 1), (13, 10), (13, 2)]),
+        1.5,
+        START + 15 * DAY + HOUR * np.array([8, 12.0]),
+    )
     rng = np.random.default_rng(0)
     along = rng.uniform(0, 23, 200_000)
     z = np.interp(along, [0, 15, 23], path @ [1, 1j])
@@ -196,3 +213,14 @@ def test_a_damaged_model_is_refused(model, damage):
     arrays, meta = model.to_arrays()
     with pytest.raises(InvalidInput, match="not a usable"):
         load(arrays | damage(arrays), meta)
+
+
+def test_a_robot_that_was_lost_for_a_day_does_not_blur_the_site(seen):
+    lost = seen["t"] < START + DAY
+    model = fitted(seen | {"x": np.where(lost, 0, seen["x"] + 500_000)})
+    assert (model.report["resolution"], model.report["ignored"]) == (0.25, lost.sum())
+
+
+def test_two_sites_far_apart_fit_at_a_coarse_resolution(seen):
+    x = seen["x"] + 1e8 * (np.arange(len(seen["x"])) % 2 - 0.5)
+    assert fitted(seen | {"x": x}).report["ignored"] == 0

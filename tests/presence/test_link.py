@@ -59,7 +59,9 @@ def test_two_cameras_on_one_spot_do_not_double_its_intensity(api):
     x, y = np.mgrid[-9:21:0.25, -13:13:0.25].reshape(2, -1)
     for presence in (single, double):
         fit(api, presence)
-        intensity = ok(post(api, f"{presence}/predict", {"t": np.full(len(x), NINE + DAY), "x": x, "y": y}))["intensity"]
+        intensity = ok(post(api, f"{presence}/predict", {"t": np.full(len(x), NINE + DAY), "x": x, "y": y}))[
+            "intensity"
+        ]
         # Two people, each detected once a second.
         assert np.nansum(np.array(intensity, float)) / 16 == pytest.approx(2 * HOUR, rel=0.1)
 

@@ -20,7 +20,9 @@ ROOM = CORNER + np.array([(0.3, 0.3), (10.2, 0.3), (10.2, 8.2), (0.3, 8.2)])
 
 
 def spell(first_minute, last_minute, polygon, adds=False):
-    return spells_of(np.array([START + 60 * first_minute]), np.array([START + 60 * last_minute]), polygon, adds)
+    return spells_of(
+        np.array([START + 60 * first_minute]), np.array([START + 60 * last_minute]), polygon, adds
+    )
 
 
 def site(spells, t=(START + 1,), places=((5, 4),)):
@@ -63,14 +65,16 @@ def test_a_polygon_comes_back_as_it_was_stored(seed):
     rng = np.random.default_rng(seed)
     given_polygons = [star(rng), None, star(rng)]
     found = polygons(joined([spell(0, 1, polygon) for polygon in given_polygons]))
-    assert [p if p is None else p.tolist() for p in found] == [p if p is None else p.tolist() for p in given_polygons]
+    assert [p if p is None else p.tolist() for p in found] == [
+        p if p is None else p.tolist() for p in given_polygons
+    ]
 
 
 def test_detections_out_of_view_are_ignored_but_one_at_the_last_instant_counts():
     west = CORNER + np.array([(0.3, 0.3), (5, 0.3), (5, 8), (0.3, 8)])
     times = START + np.array([10, 20, 900, 901])
     watch, seen = watch_site(site([spell(0, 15, west)], times, [(2, 2), (8, 2), (2, 2), (2, 2)]))
-    assert (seen.count.sum(), watch.ignored) == (2, 2)
+    assert (seen.counts.sum(), watch.ignored) == (2, 2)
 
 
 def test_a_sample_of_the_views_gives_the_same_rate(monkeypatch):
@@ -81,4 +85,4 @@ def test_a_sample_of_the_views_gives_the_same_rate(monkeypatch):
     watch, seen = watch_site(site(spells, t, rng.uniform(0.25, 8.25, (len(t), 2))))
     assert 0.1 < watch.sampled < 0.4
     area_hours = watch.over_space(np.full((1, GRID.size), GRID.cell**2)).sum()
-    assert seen.count.sum() / area_hours == pytest.approx(len(t) / 64 / (2000 / 60), rel=0.05)
+    assert seen.counts.sum() / area_hours == pytest.approx(len(t) / 64 / (2000 / 60), rel=0.05)
