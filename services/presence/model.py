@@ -86,12 +86,12 @@ class Model:
 
     @cached_property
     def busy(self) -> float:
-        """An intensity at the top of what is usual: nine detections in ten are made at a lower one."""
+        """An intensity at the top of what is usual: 99 detections in 100 are made at a lower one."""
         cells = np.flatnonzero(self.known)
         rates = self.rates(self.newest + np.arange(0, WEEK, 2.5 * HOUR)).astype(np.float32)
         values = np.sort(self.maps[cells[:: len(cells) // 5000 + 1]] @ rates.T, axis=None)
         below = np.cumsum(values, dtype=float)
-        return float(f"{values[np.searchsorted(below, 0.9 * below[-1])]:.2g}") or 1.0
+        return float(f"{values[np.searchsorted(below, 0.99 * below[-1])]:.2g}") or 1.0
 
     def squares(self, x: Floats, y: Floats) -> np.ndarray:
         """The rows of `watched`."""

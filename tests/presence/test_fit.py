@@ -61,8 +61,8 @@ def test_the_default_beats_the_published_method_which_beats_a_flat_rate(seen, mo
 
 
 def test_a_camera_that_favours_one_side_does_not_make_that_side_busier():
-    coverage, crowd = patrol(7, glance=60), lobby(busy=20)
-    t, x, _ = where = probes(START + 7 * DAY)
+    coverage, crowd = patrol(14, glance=60), lobby(busy=20)
+    t, x, _ = where = probes(START + 14 * DAY)
     found, true = (
         fitted(crowd.observe(coverage), coverage).predict(*where)["intensity"],
         crowd.intensity(*where),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from services.hypertime.clock import DAY, HOUR
+from services.pedestrians.camera import project
 from services.simulate.rgbd import CAMERA
 from services.simulate.series import START
 from tests.support.calls import created, fit, ok, post, refusal
@@ -83,3 +84,13 @@ def test_a_camera_that_cannot_place_people_does_not_call_the_floor_empty(api):
 
 def test_the_link_must_be_a_name(api):
     assert "presence" in refusal(api.put("/v1/pedestrians/unlinked", json={"presence": "a b"}), 422)
+
+
+def test_a_box_is_counted_where_its_feet_stand(api):
+    path, presence = linked(api, cameras={"front": CAMERA.model_dump()})
+    ((column, row),) = project(CAMERA, np.array([(5.0, 1, 0)]) - CAMERA.position).tolist()
+    box = {"box": [column - 25, row - 160, 50, 160], "score": 0.9}
+    film(api, path, 2, lambda _: [box], robot_pose=[10, 20, np.pi / 2])
+    eventually(lambda: seconds_covered(api, presence) == SECONDS)
+    seen = ok(api.get(f"{presence}/observations", params={"format": "json"}))
+    assert (seen["x"], seen["y"]) == (pytest.approx([9] * SECONDS), pytest.approx([25] * SECONDS))
