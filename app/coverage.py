@@ -24,7 +24,10 @@ TIMES = Column("start", "time"), Column("end", "time")
 def add_spells(store: Store, limits: Limits, data: bytes, name: str, given: Json, key: str | None) -> Json:
     params = TableParams.model_validate(given)
     settings = uploads.settings_for(KIND, models.find(store, KIND.name, name), params.timezone)
-    rows = query_from_json(read_json(data, limits), TIMES, params.options(limits, settings), ("polygon",))
+    body = read_json(data, limits)
+    if not isinstance(body, dict):
+        raise InvalidInput("Send one JSON object with `start`, `end` and, if need be, `polygon`.")
+    rows = query_from_json(body, TIMES, params.options(limits, settings), ("polygon",))
     start, end = rows.columns["start"], rows.columns["end"]
     corners = SpellShape.model_validate(rows.extras).polygon
     polygon = None if corners is None else points(corners, "polygon", limits)

@@ -115,8 +115,8 @@ class Exposures(BaseModel):
     version: int
     depart: list[float] = Field(description="Unix seconds.")
     exposure: list[float | None] = Field(
-        description="Detections expected within the disc during the trip. Null if the path crosses floor that "
-        "was never watched."
+        description="Detections expected within the disc during the trip. Null if the path, or most of the "
+        "disc, crosses floor that was never watched."
     )
     watched: list[float] = Field(description=f"The least along the path. {WATCHED}")
 

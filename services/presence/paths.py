@@ -10,6 +10,8 @@ from services.presence.model import BLOCK_ROWS, Model
 MAX_STEPS, MAX_DISC_POINTS = 4000, 400
 # The rhythms are read once for each leg of a trip. They have no detail finer than a quarter of an hour.
 LEG = 120.0
+# The least share of the swept floor that must have been watched. A path along a wall has half.
+LEAST_KNOWN = 0.25
 MAX_TRIP = 7 * DAY
 # Departures times legs.
 MAX_READINGS = 5_000_000
@@ -25,7 +27,8 @@ def exposure(model: Model, path: Floats, speed: float, radius: float, depart: Fl
         depart: (departures,) Unix seconds.
 
     Returns:
-        `exposure`, NaN if the path itself leaves the watched floor, and the least `watched` hours on the way.
+        `exposure`, NaN if the path or most of the disc leaves the watched floor, and the least `watched`
+        hours on the way.
     """
     along = np.append(0, np.cumsum(np.hypot(*np.diff(path, axis=0).T)))
     duration = along[-1] / speed
@@ -38,9 +41,10 @@ def exposure(model: Model, path: Floats, speed: float, radius: float, depart: Fl
     per_leg = min(int(along[-1] / legs / model.grid.cell * 2) + 1, MAX_STEPS // legs)
     distance = (np.arange(legs * per_leg) + 0.5) / (legs * per_leg) * along[-1]
     x, y = (np.interp(distance, along, column) for column in path.T)
-    if not model.known[model.grid.cell_at(x, y)].all():
+    means, known = _mean_in_disc(model, x, y, radius)
+    if known < LEAST_KNOWN or not model.known[model.grid.cell_at(x, y)].all():
         return {"exposure": np.full(len(depart), np.nan), "watched": np.zeros(len(depart))}
-    swept = _mean_in_disc(model, x, y, radius).reshape(legs, per_leg, -1).mean(1)
+    swept = means.reshape(legs, per_leg, -1).mean(1)
     swept *= np.pi * radius**2 * duration / legs / HOUR
     watched = model.watched[model.squares(x, y)].reshape(legs, per_leg, -1).min(1)
 
@@ -54,17 +58,19 @@ def exposure(model: Model, path: Floats, speed: float, radius: float, depart: Fl
     return reply
 
 
-def _mean_in_disc(model: Model, x: Floats, y: Floats, radius: float) -> Floats:
-    """(n, flows) the mean of each map around n watched places."""
+def _mean_in_disc(model: Model, x: Floats, y: Floats, radius: float) -> tuple[Floats, float]:
+    """The (n, flows) mean of each map around n places, and the share of those discs that was watched."""
     points = int(np.clip(np.pi * (radius / model.grid.cell) ** 2, 12, MAX_DISC_POINTS))
     # Sunflower seeds fill a disc evenly. Turned a little at each step, they leave no lanes along the path.
     seeds = radius * np.sqrt((np.arange(points) + 0.5) / points) * np.exp(2.399963j * np.arange(points))
-    turn, means, at_once = np.exp(1j * np.arange(len(x))), [], BLOCK_ROWS // points
+    turn, at_once = np.exp(1j * np.arange(len(x))), BLOCK_ROWS // points
+    means, found = [], 0
     for start in range(0, len(x), at_once):
         rows = slice(start, start + at_once)
         places = ((x[rows] + 1j * y[rows])[:, None] + turn[rows, None] * seeds).ravel()
         shares = model.shares(places.real, places.imag).reshape(len(x[rows]), points, -1)
         known = ~np.isnan(shares[..., :1])
+        found += int(known.sum())
         mean = np.where(known, shares, 0).sum(1) / np.maximum(known.sum(1), 1)
         means.append(np.where(known.any(1), mean, model.shares(x[rows], y[rows])))
-    return np.concatenate(means).astype(float)
+    return np.concatenate(means).astype(float), found / (len(x) * points)

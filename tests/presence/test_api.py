@@ -112,6 +112,7 @@ def test_spells_are_stored_once_and_listed_in_pages(each_api):
     [
         ({"start": 5, "end": 5}, "end after it starts"),
         ({"start": 5}, "end"),
+        ([{"start": 1, "end": 2, "polygon": SQUARE}], "one JSON object"),
         ({"start": [], "end": []}, "start"),
         ({"start": "2025-01-06 09:00", "end": "2025-01-06 10:00"}, "timezone"),
         ({"start": 1, "end": 2, "area": SQUARE}, "area"),
@@ -138,13 +139,14 @@ def test_a_table_is_a_query_and_unwatched_floor_is_null(api, square):
     assert reply == {"version": 1, "intensity": [pytest.approx(2, rel=0.2), None], "watched": [2, 0]}
 
 
-def test_exposure_is_null_only_once_the_path_itself_leaves_the_watched_floor(api, square):
+def test_exposure_is_null_once_the_path_or_most_of_the_disc_leaves_the_watched_floor(api, square):
     def exposure(path):
         return ok(post(api, f"{square}/path", TRIP | {"path": path}))["exposure"]
 
     assert exposure(TRIP["path"]) == [pytest.approx(2 * np.pi * 24 / HOUR, rel=0.1)]
     assert exposure([[2, 9.7], [8, 9.7]]) == [pytest.approx(2 * np.pi * 12 / HOUR, rel=0.2)]
     assert exposure([[2, 2], [12, 2]]) == [None]
+    assert ok(post(api, f"{square}/path", TRIP | {"radius": 50}))["exposure"] == [None]
 
 
 @pytest.mark.parametrize(
