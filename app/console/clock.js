@@ -10,6 +10,11 @@ export const WEEK = 7 * DAY;
 const A_MONDAY = 4 * DAY;
 const STEPS = [15, 30, 60, 120, 300, 900, 1800, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY, WEEK];
 
+/** The least round duration that is at least `least` seconds. */
+export function timeStep(least) {
+  return least <= 10 ? roundStep(least) : (STEPS.find((each) => each >= least) ?? WEEK * roundStep(least / WEEK));
+}
+
 /** With no zone the clock is UTC, as the server's is. */
 export function clockOf(zone) {
   const timeZone = zone ?? "UTC";
@@ -44,8 +49,7 @@ export function clockOf(zone) {
 
   /** At most about `most` round times in a span, each as [t, label]. */
   function ticks(start, end, most) {
-    const least = (end - start) / most;
-    const step = least <= 10 ? roundStep(least) : (STEPS.find((each) => each >= least) ?? WEEK * roundStep(least / WEEK));
+    const step = timeStep((end - start) / most);
     const times = Array.from({ length: most + 2 }, (_, i) => floor(floor(start, step) + (i + 0.5) * step, step));
     return [...new Set(times)].filter((t) => t >= start && t <= end).map((t) => [t, label(t, step)]);
   }

@@ -13,7 +13,10 @@ export function counted(count, noun) {
   return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** What is only nearly certain never reads as certain. */
 export function percent(share) {
+  if (share > 0 && share < 0.005) return "<1%";
+  if (share >= 0.995 && share < 1) return ">99%";
   return `${Math.round(100 * share)}%`;
 }
 

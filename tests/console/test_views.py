@@ -62,14 +62,15 @@ def test_presence_follows_the_time_slider(console, page, demo_api):
 def test_lidar_traces_are_coloured_by_the_labels_that_classify_gives(console, page, demo_api):
     console.open_demo(demo_api, "lidar")
     frames = ok(demo_api.get("/v1/lidar/demo/observations?format=json"))
-    labels = [row[0] for row in ok(post(demo_api, "/v1/lidar/demo/classify", frames))["label"]]
-    trace = page.get_by_role("img", name="Sensor 0")
-    colours = set()
-    for label in ("background", "other", "collision"):
-        dots = trace.locator(f".dots.{label}")
-        assert dots.get_attribute("d").count("M") == labels.count(label) > 0
-        colours.add(dots.get_attribute("stroke"))
-    assert len(colours) == 3
+    labels = ok(post(demo_api, "/v1/lidar/demo/classify", frames))["label"]
+    colours = {}
+    for sensor, column in enumerate(zip(*labels, strict=True)):
+        for label in set(column):
+            dots = page.get_by_role("img", name=f"Sensor {sensor}").locator(f".dots.{label}")
+            assert dots.get_attribute("d").count("M") == column.count(label)
+            colours[label] = dots.get_attribute("stroke")
+    assert {"background", "self", "other"} <= set(colours)
+    assert len(set(colours.values())) == len(colours)
 
 
 def test_an_entrance_is_drawn_counted_and_removed_and_its_name_stays_text(console, page, api):

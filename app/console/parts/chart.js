@@ -5,12 +5,13 @@ import { number, roundStep } from "../format.js";
 
 const MARGIN = { left: 52, right: 12, top: 8 };
 // Pixels for each label on the axes.
-const ROOM = { time: 76, value: 44 };
+const ROOM = { time: 62, value: 44 };
 
 /**
  * `draw(figure)` takes:
  *   span, range: [start, end] of time, and [low, high] of the values.
- *   clock:       labels the times. Without one there is no time axis.
+ *   clock:       finds and labels the times.
+ *   isStacked:   leaves those labels to a chart below.
  *   marks:       (pen) => SVG elements.
  *   describe:    (t) => [the nearest time that has a value, text], to show under the pointer.
  *   tick:        writes a value on the axis.
@@ -24,7 +25,7 @@ export function timeChart(label, height) {
   function render() {
     const width = element.clientWidth;
     if (!figure || !width) return;
-    const box = { ...MARGIN, right: width - MARGIN.right, bottom: height - (figure.clock ? 26 : 6) };
+    const box = { ...MARGIN, right: width - MARGIN.right, bottom: height - (figure.isStacked ? 6 : 26) };
     pen = penFor(figure, box);
     const frame = { x: box.left, y: 0, width: box.right - box.left, height: box.bottom + 4 };
     // A nested svg clips what is drawn in it.
@@ -36,7 +37,7 @@ export function timeChart(label, height) {
     const [t, text] = figure.describe(pen.timeAt(event.clientX - element.getBoundingClientRect().left));
     rule.hidden = tip.hidden = false;
     fill(tip, text);
-    rule.style.left = `${pen.x(t)}px`;
+    Object.assign(rule.style, { left: `${pen.x(t)}px`, top: `${pen.box.top}px`, height: `${pen.box.bottom - pen.box.top}px` });
     tip.style.left = `${Math.max(0, Math.min(pen.x(t) + 10, element.clientWidth - tip.offsetWidth))}px`;
   }
 
@@ -80,11 +81,11 @@ function penFor({ span: [start, end], range: [low, high] }, box) {
   };
 }
 
-function axes({ span, range: [low, high], clock, tick = (value) => number(value, 8) }, { box, x, y, upright }) {
+function axes({ span, range: [low, high], clock, isStacked, tick = (value) => number(value, 8) }, { box, x, y, upright }) {
   const step = roundStep((high - low) / Math.max(2.5, (box.bottom - box.top) / ROOM.value));
   const first = Math.ceil(low / step);
   const values = Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step);
-  const times = clock?.ticks(...span, Math.max(2, Math.floor((box.right - box.left) / ROOM.time))) ?? [];
+  const times = clock.ticks(...span, Math.max(2, Math.floor((box.right - box.left) / ROOM.time)));
   return [
     values.map((value) => [
       svg("path.grid", { d: `M${box.left} ${y(value)}H${box.right}` }),
@@ -92,7 +93,7 @@ function axes({ span, range: [low, high], clock, tick = (value) => number(value,
     ]),
     times.map(([t, text]) => [
       upright("grid", t),
-      x(t) < box.right - 14 && svg("text", { x: x(t), y: box.bottom + 19, "text-anchor": "middle" }, text),
+      !isStacked && x(t) < box.right - 14 && svg("text", { x: x(t), y: box.bottom + 19, "text-anchor": "middle" }, text),
     ]),
   ];
 }

@@ -77,8 +77,7 @@ export function entranceEditor({ path }, map, signal) {
       const cells = [...shown, ...live].map((count) => h("td", {}, number(count)));
       return h("tr", {}, h("th", { scope: "row" }, name), cells, h("td", {}, action("Remove", () => remove(name), "small")));
     };
-    const head = ["Entrance", "In, on this map", "Out, on this map", "In, all live frames", "Out, all live frames", ""];
-    fill(table, entrances.length > 0 && h("table", { "aria-label": "Counts" }, h("tr", {}, head.map((text) => h("th", {}, text))), entrances.map(row)));
+    fill(table, entrances.length > 0 && h("table", { "aria-label": "Counts" }, countsHead(), h("tbody", {}, entrances.map(row))));
   }
 
   map.on("mousemove", (event) => clicked && drawSketch(placeOf(event)));
@@ -90,6 +89,12 @@ export function entranceEditor({ path }, map, signal) {
   addEventListener("keydown", (event) => event.key === "Escape" && setClicked(null), { signal });
   setClicked(null);
   return { tools, table, show };
+}
+
+function countsHead() {
+  const sources = ["These tracks", "All live frames"].map((text) => h("th", { colspan: 2 }, text));
+  const ways = ["In", "Out", "In", "Out"].map((text) => h("th", {}, text));
+  return h("thead", {}, h("tr", {}, h("th", { rowspan: 2 }, "Entrance"), sources), h("tr", {}, ways));
 }
 
 /** The line, and once `inside` is known, a triangle on it that points inwards. */

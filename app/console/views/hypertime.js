@@ -1,7 +1,7 @@
 // A forecast with its interval, after the last observations.
 
 import { call, lastRows } from "../api.js";
-import { clockOf, DAY, WEEK } from "../clock.js";
+import { clockOf, DAY, timeStep, WEEK } from "../clock.js";
 import { fill, h } from "../dom.js";
 import { duration, extent, number, percent } from "../format.js";
 import { oneAtATime } from "../pace.js";
@@ -9,10 +9,15 @@ import { nearest, timeChart } from "../parts/chart.js";
 import { complain, swatches } from "../parts/controls.js";
 
 const ROWS = 10_000;
-const POINTS = 1000;
+const POINTS = 1200;
+// Too few points in a period would draw a slow rhythm that is not there. So the chart spans only so many.
+const POINTS_PER_PERIOD = 16;
+const MOST_PERIODS = 1500;
 const LEVELS = [0.05, 0.95];
 // The share of the chart that lies before the time it is anchored at.
 const PAST = 0.4;
+// A chart of fewer pixels starts with half the time.
+const NARROW = 500;
 const [SHORTEST, LONGEST] = [1, 20 * 365 * DAY];
 
 export function create(model, signal) {
@@ -20,11 +25,13 @@ export function create(model, signal) {
   const [periods, key, caption] = [h("div.row", { role: "group", "aria-label": "Periods" }), h("div.legend"), h("p.caption")];
   // The anchor is null while the chart follows the last observation.
   let [anchor, length] = [null, null];
-  let seen, newest;
+  let seen, newest, shortest;
 
   const draw = oneAtATime(async () => {
-    const start = (anchor ?? newest) - PAST * length;
-    const t = Array.from({ length: POINTS + 1 }, (_, i) => start + (i / POINTS) * length);
+    length = Math.max(SHORTEST, Math.min(length, MOST_PERIODS * shortest, LONGEST));
+    const step = timeStep(Math.min(length / POINTS, shortest / POINTS_PER_PERIOD));
+    const start = step * Math.floor(((anchor ?? newest) - PAST * length) / step);
+    const t = Array.from({ length: length / step + 1 }, (_, i) => start + i * step);
     const forecast = await call(`${model.path}/predict`, { json: { t, quantiles: LEVELS }, signal });
     const clock = clockOf(model.settings.timezone);
     chart.draw(figure(forecast, seen, newest, clock, model.report.values === "binary"));
@@ -40,7 +47,7 @@ export function create(model, signal) {
     return h("button", { "aria-label": label, title: label, onclick }, text);
   }
   const shift = (share) => () => (anchor = (anchor ?? newest) + share * length);
-  const zoom = (factor) => () => (length = Math.min(Math.max(factor * length, SHORTEST), LONGEST));
+  const zoom = (factor) => () => (length *= factor);
   const controls = [
     h("div.joined", {}, button("‹", "Earlier", shift(-0.5)), button("›", "Later", shift(0.5))),
     h("div.joined", {}, button("−", "Zoom out", zoom(2)), button("+", "Zoom in", zoom(0.5))),
@@ -52,10 +59,11 @@ export function create(model, signal) {
     seen = model.observations ? await lastRows(model, ROWS, signal) : { t: [], a: [] };
     newest = seen.t.length ? extent(seen.t)[1] : Date.now() / 1000;
     const found = model.report.periods.toSorted((a, b) => a - b);
-    length ??= firstLength(found, seen.t);
+    shortest = found[0] ?? Infinity;
+    length ??= firstLength(found, seen.t) / (chart.element.clientWidth < NARROW ? 2 : 1);
     fill(periods, h("span.muted", {}, found.length ? "Repeats every" : "No rhythm was found."), found.map((each) => h("span.badge.good", {}, duration(each))));
-    const mean = model.report.values === "binary" ? "Probability of 1" : "Mean";
-    fill(key, swatches([[mean, "var(--accent)"], ["90% interval", "var(--interval)"], ["Observed", "var(--seen)"]]));
+    const [mean, interval] = model.report.values === "binary" ? ["Probability of 1", "90% interval: 0 or 1"] : ["Mean", "90% interval"];
+    fill(key, swatches([[mean, "var(--accent)"], [interval, "var(--interval)"], ["Observed", "var(--seen)"]]));
     await draw();
   }
 
@@ -67,7 +75,7 @@ export function create(model, signal) {
 function firstLength(periods, times) {
   if (periods.length) return Math.min(Math.max(2 * periods.at(-1), 4 * periods[0]), 30 * periods[0]);
   const [first, last] = extent(times);
-  return last > first ? Math.max(last - first, SHORTEST) : WEEK;
+  return last > first ? last - first : WEEK;
 }
 
 function figure({ t, mean, quantiles: [low, high] }, seen, newest, clock, isBinary) {
@@ -83,7 +91,7 @@ function figure({ t, mean, quantiles: [low, high] }, seen, newest, clock, isBina
     clock,
     tick: isBinary ? percent : undefined,
     marks: (pen) => [
-      pen.band("interval", t, low, high),
+      pen.band(isBinary ? "interval faint" : "interval", t, low, high),
       pen.dots("seen", seen.t, values),
       pen.line("mean", t, mean),
       seen.t.length > 0 && pen.upright("moment", newest),

@@ -3,7 +3,7 @@
 import { call, lastRows } from "../api.js";
 import { clockOf } from "../clock.js";
 import { fill, h } from "../dom.js";
-import { counted, duration, extent, number, percent, words } from "../format.js";
+import { counted, duration, extent, number, words } from "../format.js";
 import { nearest, timeChart } from "../parts/chart.js";
 import { swatches } from "../parts/controls.js";
 
@@ -35,10 +35,10 @@ export function create(_, signal) {
       [words(label), h("span.muted", {}, number(labels.filter((each) => each === label).length))],
       colour,
     ]);
-    const clear = judged.clear.filter(Boolean).length / frames.t.length;
+    const clear = judged.clear.filter(Boolean).length;
     fill(
       element,
-      h("div.toolbar", {}, h("h2", {}, `Clear in ${percent(clear)} of frames`), h("div.legend", {}, swatches(key))),
+      h("div.toolbar", {}, h("h2", {}, `Clear in ${number(clear)} of ${counted(frames.t.length, "frame")}`), h("div.legend", {}, swatches(key))),
       h("div.traces", {}, frames.ranges[0].map((_, sensor) => trace(sensor, frames, judged, model.settings, clock))),
       h(
         "p.caption",
@@ -63,11 +63,13 @@ function trace(sensor, { t, ranges }, judged, { range_max: farthest, range_unit:
   const own = (rows) => rows.map((row) => row[sensor]);
   const [labels, low, high] = [judged.label, judged.low, judged.high].map(own);
   const readings = own(ranges).map((range) => (range === "-inf" ? 0 : Math.min(Number.isFinite(range) ? range : farthest, farthest)));
-  const chart = timeChart(`Sensor ${sensor}`, 132);
+  const isStacked = sensor < ranges[0].length - 1;
+  const chart = timeChart(`Sensor ${sensor}`, isStacked ? 100 : 120);
   chart.draw({
     span: [t[0], Math.max(t.at(-1), t[0] + 1)],
     range: [0, 1.05 * extent(readings)[1] || farthest],
     clock,
+    isStacked,
     marks: (pen) => [
       pen.band("interval", t, low, high),
       Object.entries(COLOURS).map(([label, colour]) =>

@@ -10,12 +10,12 @@ import { latLng, placeOf, plane } from "../parts/plane.js";
 import { player } from "../parts/player.js";
 import { entranceEditor } from "./entrances.js";
 
+// Nobody is `interested` here: stored tracks do not say where the robot stood.
 const COLOURS = {
   passing: "#6b7c90",
   entering: "#12935f",
   leaving: "#e07a00",
   stopped: "#9256d9",
-  interested: "#d6206f",
   unknown: "#b9c1cb",
 };
 const ROWS = 10_000;
@@ -54,7 +54,7 @@ export function create(model, signal) {
     tracks = tracksOf(rows, judged);
     trails.clearLayers();
     for (const [state, lines] of Object.entries(linesByState(tracks))) {
-      trails.addLayer(L.polyline(lines, { color: COLOURS[state], weight: 1.5, opacity: 0.4, interactive: false }));
+      trails.addLayer(L.polyline(lines, { color: COLOURS[state], weight: 1.5, opacity: state === "passing" ? 0.3 : 0.7, interactive: false }));
     }
     editor.show(settings.entrances, judged.crossings, counts);
 
@@ -63,7 +63,7 @@ export function create(model, signal) {
     slider.element.hidden = !times.length;
     people.clearLayers();
     if (!times.length) return fill(caption, "No tracks are stored yet. Entrances can be drawn already.");
-    fill(caption, `The last ${counted(tracks.length, "stored track")}. Dots show where each person is expected over the next 3 s. Times are in ${clock.zone}.`);
+    fill(caption, `The last ${counted(tracks.length, "stored track")}. Dotted lines show where each person is expected over the next 3 s. Times are in ${clock.zone}.`);
     await slider.offer(times, clock.exact, busiest(times, tracks));
   }
 
@@ -104,10 +104,10 @@ function busiest(times, tracks) {
   return times[present.indexOf(extent(present)[1])];
 }
 
-/** Everything, with a metre to spare; ten metres round the origin if there is nothing. */
+/** Everything, with a little to spare; ten metres round the origin if there is nothing. */
 function boundsOf({ x, y }, entrances) {
   const ends = entrances.flatMap(({ a, b }) => [a, b]);
   if (!x.length && !ends.length) return [-10, -10, 10, 10];
   const [[west, east], [south, north]] = [x, y].map((values, axis) => extent([...values, ...ends.map((end) => end[axis])]));
-  return [west - 1, south - 1, east + 1, north + 1];
+  return [west - 0.3, south - 0.3, east + 0.3, north + 0.3];
 }

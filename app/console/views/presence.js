@@ -30,7 +30,7 @@ export function create(model, signal) {
     const clock = clockOf(settings.timezone);
     const start = clock.floor(Date.now() / 1000, WEEK);
     const times = Array.from({ length: WEEK / STEP }, (_, i) => start + i * STEP);
-    const means = await siteMeans(path, (await map.load()).bounds, times, signal);
+    const { means, unwatched } = await overSite(path, (await map.load()).bounds, times, signal);
     const [, most] = extent(means);
     figure = {
       span: [start, times.at(-1)],
@@ -39,13 +39,15 @@ export function create(model, signal) {
       marks: (pen) => [pen.band("interval", times, times.map(() => 0), means), pen.line("mean", times, means)],
     };
     caption.textContent = `The site's mean through this week, per m² and hour. Times are in ${clock.zone}.`;
-    await slider.offer(times, clock.full, times[means.indexOf(most)]);
+    const label = (t) => clock.full(t) + (unwatched.has(t) ? " (an hour that was never watched)" : "");
+    await slider.offer(times, label, times[means.indexOf(most)]);
   }
 
-  return { element: h("div.with-player", {}, map.element, slider.element, chart.element, caption), update };
+  return { element: h("div.week", {}, map.element, slider.element, chart.element, caption), update };
 }
 
-async function siteMeans(path, [west, south, east, north], times, signal) {
+/** The mean intensity at each time, and the times whose hour was watched at none of the places. */
+async function overSite(path, [west, south, east, north], times, signal) {
   const across = (low, high) => Array.from({ length: PLACES }, (_, i) => low + ((i + 0.5) / PLACES) * (high - low));
   const places = across(west, east).flatMap((x) => across(south, north).map((y) => [x, y]));
   const json = {
@@ -53,9 +55,10 @@ async function siteMeans(path, [west, south, east, north], times, signal) {
     x: times.flatMap(() => places.map(([x]) => x)),
     y: times.flatMap(() => places.map(([, y]) => y)),
   };
-  const { intensity } = await call(`${path}/predict`, { json, signal });
-  return times.map((_, i) => {
-    const known = intensity.slice(i * places.length, (i + 1) * places.length).filter(Number.isFinite);
-    return known.reduce((sum, value) => sum + value / known.length, 0);
-  });
+  const { intensity, watched } = await call(`${path}/predict`, { json, signal });
+  const at = (column, i) => column.slice(i * places.length, (i + 1) * places.length).filter(Number.isFinite);
+  return {
+    means: times.map((_, i) => at(intensity, i).reduce((sum, value, _, known) => sum + value / known.length, 0)),
+    unwatched: new Set(times.filter((_, i) => at(intensity, i).length && !at(watched, i).some(Boolean))),
+  };
 }
