@@ -25,6 +25,10 @@ export function duration(seconds) {
   return counted(Number((seconds / size).toPrecision(3)), unit);
 }
 
+export function fileSize(bytes) {
+  return bytes < 2 ** 20 ? `${Math.ceil(bytes / 2 ** 10)} kB` : `${number(bytes / 2 ** 20)} MB`;
+}
+
 /** `no_return` as "No return". */
 export function words(name) {
   return name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");

@@ -21,7 +21,7 @@ export const KINDS = {
     takes: "A table of detections: t, x, y",
     icon: "M12 11a1 1 0 1 0 0 2 1 1 0 0 0 0-2M12 7a5 5 0 1 0 0 10 5 5 0 0 0 0-10M5 6a9 9 0 0 0 0 12M19 6a9 9 0 0 1 0 12",
     columns: { t: "Time", x: "x", y: "y" },
-    sign: /\n.*\bx\b/,
+    sign: /\n.*\bx\b.*\by\b/,
     options: ["timezone", "date_order"],
   },
   lidar: {

@@ -35,7 +35,11 @@ export function modelPage(kind, name, signal) {
       await showChanges();
       fill(trouble);
     } catch (error) {
-      if (error.status === 404) content.hidden = true;
+      if (error.status === 404) {
+        content.hidden = true;
+        shown = { at: 0 };
+        fill(summary);
+      }
       fill(trouble, errorNotice(error));
     }
   });
@@ -58,7 +62,9 @@ export function modelPage(kind, name, signal) {
     if (model.version === null) {
       return fill(figure, h("p.empty", {}, model.observations ? "The view appears after the first fit." : "Add data to begin."));
     }
-    view ??= (await import(`./views/${kind}.js`)).create(model, signal);
+    const { create } = await import(`./views/${kind}.js`);
+    signal.throwIfAborted();
+    view ??= create(model, signal);
     if (!view.element.isConnected) fill(figure, view.element);
     await view.update(model);
   }

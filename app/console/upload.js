@@ -3,12 +3,11 @@
 import { call, Problem } from "./api.js";
 import { announceChange, visit } from "./changes.js";
 import { fill, h } from "./dom.js";
-import { counted, number } from "./format.js";
+import { counted, fileSize, number } from "./format.js";
 import { KINDS, NAME_PATTERN } from "./kinds.js";
-import { action, errorNotice, field, openDialog } from "./parts/controls.js";
+import { action, complain, errorNotice, field, openDialog } from "./parts/controls.js";
 import { uploadOptions } from "./upload-options.js";
 
-const MB = 2 ** 20;
 let takeFiles = null;
 
 /** A kind or a name that is not given is suggested from the file. Files dropped on an open dialog go into it. */
@@ -27,7 +26,7 @@ function uploadDialog(givenKind, givenName, closed) {
   const submit = h("button.primary", { disabled: true }, "Upload and fit");
   // What the user has settled, and a file must not change.
   const kept = { kind: givenKind, name: givenName };
-  let file, options, key;
+  let file, options, key, isSending;
 
   function keep(what) {
     kept[what] = true;
@@ -42,12 +41,13 @@ function uploadDialog(givenKind, givenName, closed) {
   }
 
   async function choose(files) {
+    if (isSending) return;
     fill(status, files.length > 1 && errorNotice(new Error("Upload one file at a time.")));
     if (files.length !== 1) return;
     [file] = files;
     // Sending this file again, after a reply was lost, must not store it twice.
     key = crypto.getRandomValues(new Uint32Array(4)).join("-");
-    fill(chosen, h("strong", {}, file.name), ` ${number(file.size / MB, 2)} MB`);
+    fill(chosen, h("strong", {}, file.name), ` ${fileSize(file.size)}`);
     if (!kept.name) name.value = suggestedName(file);
     if (!kept.kind) kind.value = await suggestedKind(file);
     submit.disabled = false;
@@ -56,7 +56,7 @@ function uploadDialog(givenKind, givenName, closed) {
 
   async function upload() {
     const path = `${kind.value}/${name.value}`;
-    submit.disabled = true;
+    submit.disabled = isSending = true;
     fill(status, h("p.notice", {}, "Sending and reading the file…", h("progress", { "aria-label": "Upload" })));
     try {
       const receipt = await send(path, file, options.values(), key);
@@ -67,7 +67,8 @@ function uploadDialog(givenKind, givenName, closed) {
       const heading = error.status >= 400 && error.status < 500 ? "Nothing was stored." : "It is safe to try again.";
       fill(status, h("p.notice.bad", { role: "alert" }, h("strong", {}, heading), error.message));
       options.offerRemedy(error.message);
-      submit.disabled = false;
+      submit.disabled = isSending = false;
+      if (!dialog.open) complain(new Error(`${file.name}: ${error.message}`));
     }
   }
 
@@ -89,7 +90,7 @@ function uploadDialog(givenKind, givenName, closed) {
 async function send(path, file, { settings, query }, key) {
   // The server would hang up on a body that is too large, and the browser would then hide its reason.
   const { max_body_bytes: most } = await call("limits");
-  if (file.size > most) throw new Problem(413, `The file is over this server's limit of ${number(most / MB)} MB. Send it in parts.`);
+  if (file.size > most) throw new Problem(413, `The file is over this server's limit of ${fileSize(most)}. Send it in parts.`);
   if (Object.keys(settings).length) await call(path, { method: "PUT", json: settings });
   const headers = { "Content-Type": "application/octet-stream", "Idempotency-Key": key };
   return call(`${path}/observations`, { method: "POST", body: file, headers, query: { ...query, wait: 0 } });

@@ -49,7 +49,7 @@ export function create(model, signal) {
       observations ? call(`${path}/analyze`, { json: rows, signal }) : { crossings: [] },
       call(`${path}/counts`, { signal }),
     ]);
-    if (!isFramed) floor.fit(boundsOf(rows, settings.entrances));
+    if (!isFramed || (observations && !tracks.length)) floor.fit(boundsOf(rows, settings.entrances));
     isFramed = true;
     tracks = tracksOf(rows, judged);
     trails.clearLayers();
