@@ -18,18 +18,29 @@ TRIP = {"path": [[2, 2], [8, 2], [8, 8]], "speed": 0.5, "radius": 1, "depart": S
 def steady(days):
     """Two detections per m² per hour on the square."""
     rng, count = np.random.default_rng(0), 200 * 24 * days
-    return {"t": START + rng.uniform(0, days * DAY, count), **dict(zip("xy", rng.uniform(0, 10, (2, count)), strict=True))}
+    return {
+        "t": START + rng.uniform(0, days * DAY, count),
+        **dict(zip("xy", rng.uniform(0, 10, (2, count)), strict=True)),
+    }
 
 
 def level(api, path):
     fit(api, path)
     rng = np.random.default_rng(1)
-    query = {"t": START + rng.uniform(5, 6, 500) * DAY, "x": rng.uniform(1, 9, 500), "y": rng.uniform(1, 9, 500)}
+    query = {
+        "t": START + rng.uniform(5, 6, 500) * DAY,
+        "x": rng.uniform(1, 9, 500),
+        "y": rng.uniform(1, 9, 500),
+    }
     return np.mean(ok(post(api, f"{path}/predict", query))["intensity"])
 
 
 def watched(api, path, first_day, last_day, **more):
-    return ok(post(api, f"{path}/coverage", {"start": START + first_day * DAY, "end": START + last_day * DAY, **more}))
+    return ok(
+        post(
+            api, f"{path}/coverage", {"start": START + first_day * DAY, "end": START + last_day * DAY, **more}
+        )
+    )
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +73,11 @@ def test_dropping_old_detections_drops_their_coverage_too(api):
     kept = watched(api, path, 1, 4, polygon=HEXAGON)
     ok(api.delete(f"{path}/observations", params={"before": START + 2.5 * DAY}))
     spells = ok(api.get(f"{path}/coverage"))
-    assert (spells["batch"], spells["start"], spells["polygon"]) == ([kept["batch"]], [START + 2.5 * DAY], [HEXAGON])
+    assert (spells["batch"], spells["start"], spells["polygon"]) == (
+        [kept["batch"]],
+        [START + 2.5 * DAY],
+        [HEXAGON],
+    )
     assert level(api, path) == pytest.approx(2, rel=0.08)
 
 
@@ -97,6 +112,7 @@ def test_spells_are_stored_once_and_listed_in_pages(each_api):
     [
         ({"start": 5, "end": 5}, "end after it starts"),
         ({"start": 5}, "end"),
+        ([{"start": 1, "end": 2, "polygon": SQUARE}], "one JSON object"),
         ({"start": [], "end": []}, "start"),
         ({"start": "2025-01-06 09:00", "end": "2025-01-06 10:00"}, "timezone"),
         ({"start": 1, "end": 2, "area": SQUARE}, "area"),
@@ -117,17 +133,20 @@ def test_repeats_must_count_something(api):
 
 
 def test_a_table_is_a_query_and_unwatched_floor_is_null(api, square):
-    reply = ok(post(api, f"{square}/predict", f"Y;X;Time\n5;5;{START + 3 * DAY:.0f}\n5;12;{START:.0f}\n".encode()))
+    reply = ok(
+        post(api, f"{square}/predict", f"Y;X;Time\n5;5;{START + 3 * DAY:.0f}\n5;12;{START:.0f}\n".encode())
+    )
     assert reply == {"version": 1, "intensity": [pytest.approx(2, rel=0.2), None], "watched": [2, 0]}
 
 
-def test_exposure_is_null_only_once_the_path_itself_leaves_the_watched_floor(api, square):
+def test_exposure_is_null_once_the_path_or_most_of_the_disc_leaves_the_watched_floor(api, square):
     def exposure(path):
         return ok(post(api, f"{square}/path", TRIP | {"path": path}))["exposure"]
 
     assert exposure(TRIP["path"]) == [pytest.approx(2 * np.pi * 24 / HOUR, rel=0.1)]
     assert exposure([[2, 9.7], [8, 9.7]]) == [pytest.approx(2 * np.pi * 12 / HOUR, rel=0.2)]
     assert exposure([[2, 2], [12, 2]]) == [None]
+    assert ok(post(api, f"{square}/path", TRIP | {"radius": 50}))["exposure"] == [None]
 
 
 @pytest.mark.parametrize(
