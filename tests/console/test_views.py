@@ -72,6 +72,13 @@ def test_lidar_traces_are_coloured_by_the_labels_that_classify_gives(console, pa
     assert {"background", "self", "other"} <= set(colours)
     assert len(set(colours.values())) == len(colours)
 
+    header, *rows = demo_api.get("/v1/lidar/demo/observations").text.splitlines()
+    with page.expect_file_chooser() as chooser:
+        console.button("Check a recording").click()
+    chooser.value.set_files({"name": "cut.csv", "mimeType": "text/csv", "buffer": "\n".join([header, *rows[:50]]).encode()})
+    expect(page.get_by_role("heading", name="Clear in")).to_contain_text("of 50 frames")
+    assert ok(demo_api.get("/v1/lidar/demo"))["observations"] == len(rows)
+
 
 def test_an_entrance_is_drawn_counted_and_removed_and_its_name_stays_text(console, page, api):
     name = "<img src=x onerror=alert(1)>"
