@@ -13,13 +13,20 @@ export function counted(count, noun) {
   return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** What is only nearly certain never reads as certain. */
 export function percent(share) {
+  if (share > 0 && share < 0.005) return "<1%";
+  if (share >= 0.995 && share < 1) return ">99%";
   return `${Math.round(100 * share)}%`;
 }
 
 export function duration(seconds) {
   const [unit, size] = UNITS.find(([, size]) => seconds >= 0.995 * size) ?? UNITS.at(-1);
   return counted(Number((seconds / size).toPrecision(3)), unit);
+}
+
+export function fileSize(bytes) {
+  return bytes < 2 ** 20 ? `${Math.ceil(bytes / 2 ** 10)} kB` : `${number(bytes / 2 ** 20)} MB`;
 }
 
 /** `no_return` as "No return". */
