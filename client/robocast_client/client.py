@@ -46,6 +46,7 @@ class Robocast:
         if not url.lower().startswith(("http://", "https://")):
             raise ValueError("The server's address must start with http:// or https://.")
         session = httpx.Client(base_url=url, **http)
+        session.headers["User-Agent"] = "robocast-client"
         # A key that was read from a file often ends in a newline.
         if key := (key or os.environ.get("ROBOCAST_KEY", "")).strip():
             session.headers["Authorization"] = f"Bearer {key}"

@@ -96,7 +96,9 @@ def test_a_repeat_that_is_cut_differently_is_refused(part_bytes, strict_server, 
     points = cloud(200)
     connect(strict_server.url, "admin-key", part_bytes=8000).terrain(yard.name).upload(*points.T, key="k")
     with pytest.raises(Conflict):
-        connect(strict_server.url, "admin-key", part_bytes=part_bytes).terrain(yard.name).upload(*points.T, key="k")
+        connect(strict_server.url, "admin-key", part_bytes=part_bytes).terrain(yard.name).upload(
+            *points.T, key="k"
+        )
     assert_array_equal(stored(yard), points)
 
 
@@ -115,7 +117,9 @@ def test_a_bad_value_in_a_later_part_is_reported_and_can_be_mended(bad, yard):
 
 @pytest.mark.parametrize("count", [100, 1500])
 @pytest.mark.parametrize("everything", [True, False])
-def test_rows_are_replaced_in_one_step_however_many_parts_they_need(count, everything, link, connect, admin, yard):
+def test_rows_are_replaced_in_one_step_however_many_parts_they_need(
+    count, everything, link, connect, admin, yard
+):
     kept, old, new = cloud(10, 1), cloud(20, 2), cloud(count, 3)
     yard.upload(*kept.T)
     (batch,) = yard.upload(*old.T)["batches"]
@@ -128,7 +132,9 @@ def test_rows_are_replaced_in_one_step_however_many_parts_they_need(count, every
     link.decide = decide
     model = connect(link.url, "admin-key").terrain(yard.name)
     for _ in range(2):
-        receipt = model.upload(*np.r_[new, [[1, 1, np.nan]]].T, replace="all" if everything else batch, key="k")
+        receipt = model.upload(
+            *np.r_[new, [[1, 1, np.nan]]].T, replace="all" if everything else batch, key="k"
+        )
         assert (receipt["accepted"], receipt["skipped"], len(receipt["batches"])) == (count, 1, 1)
     assert_array_equal(stored(yard), new if everything else np.r_[kept, new])
     assert totals == {30, receipt["total"]}
