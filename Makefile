@@ -3,13 +3,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test lint openapi weights
+.PHONY: run test packaging lint openapi weights
 
 run: .venv/service
 	$(BIN)/robocast serve --demo
 
 test: .venv/dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Installs the service and the client into clean environments, which takes minutes.
+packaging: .venv/dev
+	$(BIN)/pytest -m packaging tests/packaging
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -8,7 +8,8 @@ import pytest
 
 from app.kinds import KINDS
 from tests.packaging.tools import clean_variables, install, run
-from tests.support.calls import ended, ok
+from tests.support.calls import ended
+from tests.support.examples import example_queries
 from tests.support.servers import Server, eventually
 
 pytestmark = pytest.mark.packaging
@@ -36,13 +37,9 @@ def test_the_installed_service_serves_every_kind_and_the_console(origin, source,
         eventually(lambda: all(api.get(f"/v1/{kind}/demo").is_success for kind in KINDS))
         for kind in KINDS:
             assert ended(api, {"id": f"demo-{kind}"})["status"] == "done", server.log
-            assert api.get(f"/v1/{kind}/demo/plot.png").content.startswith(b"\x89PNG"), server.log
-
-        asked = set()
-        for path, operations in ok(api.get("/openapi.json"))["paths"].items():
-            if "post" in operations and path.endswith(("/predict", "/query", "/classify", "/analyze")):
-                ...
-        assert asked >= set(KINDS)
+            replies = [api.request(**query) for query in example_queries(kind, "demo")]
+            assert replies
+            assert [(reply.url, reply.text) for reply in replies if not reply.is_success] == [], server.log
 
         for page in ("/", "/docs"):
             reply = api.get(page)
