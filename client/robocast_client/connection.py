@@ -111,7 +111,7 @@ class Connection:
             deadline, backoff = min(deadline, time.monotonic() + patience), min(2 * backoff, LONGEST_PAUSE)
             if time.monotonic() + pause > deadline:
                 raise error
-            logger.warning("%s Trying %s %s again in %.1f s.", error, method, path, pause)
+            logger.warning("%s Trying %s %s again in %.2f s.", error, method, path, pause)
             time.sleep(pause)
 
 

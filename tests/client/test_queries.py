@@ -53,13 +53,15 @@ def test_hypertime(robocast, name):
 
 
 def test_presence(robocast, name):
-    hall, (hours, x, y) = robocast.presence(name).configure(auto_fit=False), cloud(500).T
+    hall, (hours, x, y) = robocast.presence(name).configure(auto_fit=False), cloud(5000).T
     hall.upload(3600 * hours, x, y)
-    assert conforms(hall.add_coverage(0, 36_000, np.array([(0, 0), (10, 0), (10, 10), (0, 10)])), replies.Receipt)
+    assert conforms(
+        hall.add_coverage(0, 36_000, np.array([(0, 0), (10, 0), (10, 10), (0, 10)])), replies.Receipt
+    )
     hall.fit()
     busy = hall.predict([9000, 9000], [5, 500], [5, 5])
     assert conforms(busy, replies.Intensities)
-    assert busy["intensity"] == [pytest.approx(0.5, rel=0.5), None]
+    assert busy["intensity"] == [pytest.approx(5, rel=0.5), None]
     assert conforms(hall.exposure([(2, 2), (8, 8)], 9000, speed=1, radius=1), replies.Exposures)
 
 
@@ -80,8 +82,10 @@ def test_maps(robocast, name):
     assert "map.yaml" in zipfile.ZipFile(io.BytesIO(floor.export())).namelist()
 
 
-def test_a_lidar_stream_carries_its_history_across_calls_lost_replies_and_refusals(robocast, proxy, connect, name):
-    arm = robocast.lidar(name).configure(range_max=arms.RANGE_MAX, depth_grid=(2, 2), method="published")
+def test_a_lidar_stream_carries_its_history_across_calls_lost_replies_and_refusals(
+    robocast, proxy, connect, name
+):
+    arm = robocast.lidar(name).configure(range_max=arms.RANGE_MAX, depth_grid=(2, 2))
     work = arms.record(30, seed=0, sensors=2, camera=True)
     arm.upload(**work.frames, depth=work.depth)
     arm.fit()
@@ -90,7 +94,9 @@ def test_a_lidar_stream_carries_its_history_across_calls_lost_replies_and_refusa
     whole = arm.stream().classify(**columns)
     assert conforms(whole, replies.Classification)
 
-    frames = [{field: column[i : i + 1] for field, column in columns.items()} for i in range(len(visit.depth))]
+    frames = [
+        {field: column[i : i + 1] for field, column in columns.items()} for i in range(len(visit.depth))
+    ]
     proxy.script("POST", None, None, "lose reply")
     stream, carried = connect(proxy.url).lidar(name).stream(), []
     for frame in frames:

@@ -34,15 +34,21 @@ for type_name, definition in VISION.items():
 
 def message(name, fields):
     name = name.replace("/", "/msg/")
-    return TYPES.deserialize_cdr(TYPES.serialize_cdr(bags._built(TYPES, (Nodetype.NAME, name), fields), name), name)
+    return TYPES.deserialize_cdr(
+        TYPES.serialize_cdr(bags._built(TYPES, (Nodetype.NAME, name), fields), name), name
+    )
 
 
 def transform(at, rpy=(0, 0, 0)):
-    return message("geometry_msgs/Transform", bags.tf(0, "map", "it", at, rpy)[3]["transforms"][0]["transform"])
+    return message(
+        "geometry_msgs/Transform", bags.tf(0, "map", "it", at, rpy)[3]["transforms"][0]["transform"]
+    )
 
 
 def rows(model, *columns):
-    table = np.genfromtxt(io.BytesIO(model.observations().replace(b'"', b"")), delimiter=",", names=True, ndmin=1)
+    table = np.genfromtxt(
+        io.BytesIO(model.observations().replace(b'"', b"")), delimiter=",", names=True, ndmin=1
+    )
     return np.stack([table[column] for column in columns], 1)
 
 
@@ -83,18 +89,21 @@ def test_a_clouds_points_land_where_its_transform_puts_them(new):
     yard, rpy, points = new("terrain"), (0.1, -0.4, 2), np.array([(1, 2, 3), (4, 5, -6), (np.nan,) * 3])
     cloud = message("sensor_msgs/PointCloud2", bags.cloud(0, points)[3])
     assert ros2.on_point_cloud(yard, cloud, transform((7, 8, 9), rpy))["skipped"] == 1
-    assert_allclose(rows(yard, *"xyz"), Rotation.from_euler("xyz", rpy).apply(points[:2]) + np.array([7, 8, 9]))
+    assert_allclose(
+        rows(yard, *"xyz"), Rotation.from_euler("xyz", rpy).apply(points[:2]) + np.array([7, 8, 9])
+    )
 
 
 def test_an_arm_stops_for_a_hand(new):
-    # The published method fits in a moment.
-    arm, rng, t = new("lidar").configure(range_max=2, method="published"), np.random.default_rng(0), np.arange(600) / 20
+    arm, rng, t = new("lidar").configure(range_max=2), np.random.default_rng(0), np.arange(600) / 20
     arm.upload(t, np.c_[np.sin(t), 2 + np.cos(t)], np.c_[1 + 0.3 * np.sin(t) + rng.normal(0, 0.005, 600)])
     arm.fit()
     stream = arm.stream()
 
     def is_clear(now, metres):
-        state = message("sensor_msgs/JointState", bags.joints(now, ["elbow", "base"], [2 + np.cos(now), np.sin(now)])[3])
+        state = message(
+            "sensor_msgs/JointState", bags.joints(now, ["elbow", "base"], [2 + np.cos(now), np.sin(now)])[3]
+        )
         reading = message("sensor_msgs/Range", bags.distance(now, "/range", metres)[3])
         return ros2.on_arm_frame(stream, ["base", "elbow"], state, [reading])
 
@@ -112,7 +121,11 @@ def test_a_detected_person_is_placed_on_the_map(encoding, new):
 
     view = Renderer().view(robot, np.array([2.5 + 5j]), rng)
     ((left, top, width, height),) = view.boxes
-    box = {"center": {"position": {"x": left + width / 2, "y": top + height / 2}}, "size_x": width, "size_y": height}
+    box = {
+        "center": {"position": {"x": left + width / 2, "y": top + height / 2}},
+        "size_x": width,
+        "size_y": height,
+    }
     detections = [{"bbox": box, "results": [{"hypothesis": {"score": 0.9}}]}]
     pixels = view.millimetres if encoding == "16UC1" else (view.millimetres / 1000).astype("<f4")
     layout = {"height": 480, "width": 640, "encoding": encoding, "step": pixels.strides[0]}

@@ -20,9 +20,18 @@ EXPECTED = {
     ],
     "presence": [r"09:00: 0\.00", r"12:30: 0\.0[6-9]", r"16:00: 0\.00"],
     "lidar": [r"Nobody: .* go on", r"40 cm: \['other', .* stop", r"5 cm: \['collision', .* stop"],
-    "terrain": [r"top: 1\.(49|5[01]) m high, [0-2] deg", r"flank: 0\.9\d m high, 1[5-8] deg", "fence: not known"],
+    "terrain": [
+        r"top: 1\.(49|5[01]) m high, [0-2] deg",
+        r"flank: 0\.9\d m high, 1[5-8] deg",
+        "fence: not known",
+    ],
     "occupancy": ["room: free", r"wall: occupied, stop at x = 3\.[4-7]", "Outside: unknown"],
-    "pedestrians": ["person 1 is entering. Welcome in!", "person 2 is passing", "1 went in by front", "far: 1\n"],
+    "pedestrians": [
+        "person 1 is entering. Welcome in!",
+        "person 2 is passing",
+        "1 went in by front",
+        "far: 1\n",
+    ],
     "plan_a_trip": ["arch: ruled out", "north: best", r"Leave at 13:\d\d by the south route"],
 }
 

@@ -21,4 +21,6 @@ def test_a_wheel_holds_every_file_of_its_packages_and_nothing_else(project, sour
 def test_an_sdist_holds_no_other_folder(project, built):
     with tarfile.open(built[project][0]) as sdist:
         folders = {Path(member.name).parts[1:2] for member in sdist if member.isdir()}
-    assert {folder[0] for folder in folders if folder and not folder[0].endswith(".egg-info")} == set(PACKAGES[project])
+    assert {folder[0] for folder in folders if folder and not folder[0].endswith(".egg-info")} == set(
+        PACKAGES[project]
+    )

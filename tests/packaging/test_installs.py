@@ -15,7 +15,18 @@ from tests.support.servers import Server, eventually
 pytestmark = pytest.mark.packaging
 
 # What httpx brings, and what comes with an environment.
-SMALL = {"httpx", "httpcore", "h11", "anyio", "sniffio", "certifi", "idna", "typing_extensions", "pip", "setuptools"}
+SMALL = {
+    "httpx",
+    "httpcore",
+    "h11",
+    "anyio",
+    "sniffio",
+    "certifi",
+    "idna",
+    "typing_extensions",
+    "pip",
+    "setuptools",
+}
 
 
 @pytest.fixture
@@ -53,7 +64,9 @@ def test_the_installed_service_serves_every_kind_and_the_console(origin, source,
 def test_the_client_installs_with_neither_torch_nor_the_server(origin, source, built, folder, server):
     requirement = built["client"][1] if origin == "wheel" else f"git+{source.as_uri()}#subdirectory=client"
     programs = install(requirement, source, folder)
-    installed = {found["name"] for found in json.loads(run(programs / "pip", "list", "--format=json", cwd=folder))}
+    installed = {
+        found["name"] for found in json.loads(run(programs / "pip", "list", "--format=json", cwd=folder))
+    }
     assert installed - SMALL == {"robocast-client"}
     script = f"""
 from robocast_client import Robocast

@@ -12,7 +12,12 @@ def clean_variables(**settings):
 
 def run(*command, cwd, **settings):
     ended = subprocess.run(
-        list(map(str, command)), cwd=cwd, env=clean_variables(**settings), capture_output=True, text=True, timeout=1800
+        list(map(str, command)),
+        cwd=cwd,
+        env=clean_variables(**settings),
+        capture_output=True,
+        text=True,
+        timeout=1800,
     )
     assert ended.returncode == 0, ended.stdout[-3000:] + ended.stderr[-3000:]
     return ended.stdout
@@ -28,5 +33,13 @@ def install(requirement, source, folder):
     """Make an environment in the folder, and return the folder of its programs."""
     run(sys.executable, "-m", "venv", "venv", cwd=folder)
     programs = folder / "venv/bin"
-    run(programs / "pip", "install", "--no-compile", "--constraint", source / "constraints.txt", requirement, cwd=folder)
+    run(
+        programs / "pip",
+        "install",
+        "--no-compile",
+        "--constraint",
+        source / "constraints.txt",
+        requirement,
+        cwd=folder,
+    )
     return programs
