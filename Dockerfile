@@ -9,7 +9,8 @@ COPY pyproject.toml README.md ./
 COPY app app
 COPY services services
 COPY models_store models_store
-RUN pip install --constraint constraints.txt .
+ARG EXTRAS=""
+RUN pip install --constraint constraints.txt ".${EXTRAS}"
 
 FROM python:3.11-slim
 RUN useradd --create-home --uid 10001 robocast && install -d -o robocast /data

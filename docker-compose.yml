@@ -1,6 +1,4 @@
 # ROBOCAST_API_KEY=... docker compose up --build [--scale worker=3]
-name: robocast
-
 x-robocast: &robocast
   build: .
   init: true

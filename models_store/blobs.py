@@ -17,7 +17,8 @@ from models_store.expiry import HOUR
 from models_store.store import Store, Transaction
 
 # Redis serves nobody else while it handles one command, so no command moves more than a few megabytes.
-PIECE = 2**20
+# A piece is just under 1 MB: with its header on top of a full one, Redis would allocate 1.25 MB.
+PIECE = 2**20 - 64
 COMMIT_SIZE = 4 * PIECE
 STAGED = "staged"
 

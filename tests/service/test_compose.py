@@ -1,5 +1,6 @@
 """docker-compose.yml, replayed as local processes."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -25,10 +26,20 @@ def settings_of(service, store):
     return filled | {"store": store}
 
 
-def test_redis_is_private_and_on_a_volume_and_the_key_is_required():
+def test_compose_accepts_the_file_only_with_a_key():
+    needs(shutil.which("docker-compose"), "docker-compose is not installed")
+
+    def check(**settings):
+        command = ["docker-compose", "--env-file", os.devnull, "config", "--quiet"]
+        return subprocess.run(command, cwd=ROOT, env=environment(**settings), capture_output=True, text=True)
+
+    assert check(api_key=KEY).returncode == 0
+    assert "ROBOCAST_API_KEY" in check().stderr
+
+
+def test_redis_is_private_and_on_a_volume_and_workers_can_be_scaled():
     assert "ports" not in SERVICES["redis"]
     assert SERVICES["redis"]["volumes"] == ["redis:/data"]
-    assert SERVICES["api"]["environment"]["ROBOCAST_API_KEY"].startswith("${ROBOCAST_API_KEY:?")
     # Either would stop `--scale worker=N`.
     assert not {"ports", "container_name"} & set(SERVICES["worker"])
 
