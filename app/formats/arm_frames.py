@@ -36,13 +36,17 @@ def read_frames(data: bytes, options: ReadOptions, settings: LidarSettings) -> R
         rows = read_upload(data, COLUMNS, options)
     if "labels" not in rows.columns:
         return rows
-    return replace(rows, columns=rows.columns | {"labels": np.strings.lower(np.strings.strip(rows.columns["labels"]))})
+    return replace(
+        rows, columns=rows.columns | {"labels": np.strings.lower(np.strings.strip(rows.columns["labels"]))}
+    )
 
 
 def depth_cells(depth: object, settings: LidarSettings, limits: Limits) -> Floats:
     """(frames, cells) ranges in the model's unit, from one base64 image or a list of them."""
     if settings.depth_grid is None:
-        raise InvalidInput("The frames carry `depth`, but the model has no `depth_grid`. Set it before uploading.")
+        raise InvalidInput(
+            "The frames carry `depth`, but the model has no `depth_grid`. Set it before uploading."
+        )
     images, pixels = depth if isinstance(depth, list) else [depth], 0
     cells = np.empty((len(images), settings.cells))
     for row, text in enumerate(images):

@@ -40,7 +40,7 @@ def first_texts(cells: Cells) -> pa.ChunkedArray:
     return top if top.type == _TEXT else pa.chunked_array([], _TEXT)
 
 
-def times(cells: pa.ChunkedArray, options: ReadOptions) -> tuple[Floats, bool]:
+def times(cells: pa.ChunkedArray, options: ReadOptions, decimal_comma: bool | None) -> tuple[Floats, bool]:
     """Unix seconds, and whether the cells were bare numbers."""
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return _timestamps(cells, options), False
@@ -48,8 +48,8 @@ def times(cells: pa.ChunkedArray, options: ReadOptions) -> tuple[Floats, bool]:
         return unix_seconds(numbers(cells)), True
     with suppress(BadCell):
         # The first few cells save trying every date as a number.
-        text_numbers(cells[:100], decimal_comma=True)
-        return unix_seconds(text_numbers(cells, decimal_comma=True)), True
+        text_numbers(cells[:100], decimal_comma)
+        return unix_seconds(text_numbers(cells, decimal_comma)), True
     return text_times(cells.combine_chunks(), options), False
 
 
@@ -74,8 +74,6 @@ def numbers(cells: pa.ChunkedArray, decimal_comma: bool | None = None, truth: bo
 
 
 def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_nested(cells.type):
-        refuse(cells.is_valid().to_numpy(), "is not a single value")
     try:
         return cells.cast(_TEXT)
     except pa.ArrowException:

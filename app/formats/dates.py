@@ -69,7 +69,7 @@ def text_times(text: pa.Array, options: ReadOptions) -> Floats:
             parts.read(spelling, windows[starts[rows]], rows)
     seconds = from_clock(parts.micros(options.date_order), parts.known, parts.local, options.timezone)
     if is_number.any():
-        numbers = text_numbers(pa.chunked_array([pc.if_else(is_number, text, "")]), decimal_comma=True)
+        numbers = text_numbers(pa.chunked_array([pc.if_else(is_number, text, "")]))
         seconds = np.where(is_number, unix_seconds(numbers), seconds)
     return seconds
 

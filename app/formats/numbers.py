@@ -44,7 +44,8 @@ def decimal_mark(text: pa.ChunkedArray) -> str | None:
                     continue
                 if pc.any(pc.match_substring_regex(marked, rf"\d[{mark}]\d{{3}}[{mark}]\d{{3}}")).as_py():
                     return other
-                decimal = pc.match_substring_regex(marked, rf"[{mark}]\d+([eE][+-]?\d+)?\s*$")
+                # A dotted date has the mark twice, and other dates have letters, colons or slashes.
+                decimal = pc.match_substring_regex(marked, rf"^[^{mark}:/\pL]*[{mark}]\d+([eE][+-]?\d+)?\s*$")
                 thousands = pc.match_substring_regex(marked, _grouped(mark) + r"\s*$")
                 if pc.any(pc.and_not(decimal, thousands)).as_py():
                     return mark
@@ -89,9 +90,8 @@ def _read(text: pa.Array, mark: str, words: dict[str, float]) -> Floats:
     if not len(_with(text, _OTHER_MARK[mark])):
         try:
             plain = pc.ascii_trim_whitespace(text if mark == "." else _commas_to_points(text))
-            plain = (
-                pc.if_else(pc.equal(plain, ""), None, plain) if pc.any(pc.equal(plain, "")).as_py() else plain
-            )
+            if pc.any(empty := pc.equal(plain, "")).as_py():
+                plain = pc.if_else(empty, None, plain)
             # A failing cast is slow, so it is tried on a few cells first.
             plain[:16].cast(pa.float64())
             return plain.cast(pa.float64()).to_numpy(zero_copy_only=False)

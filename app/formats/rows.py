@@ -17,7 +17,7 @@ from app.limits import Limits
 from services.arrays import Bools, Columns, Floats, row_count
 from services.errors import InvalidInput, TooLarge
 
-NUMBER_TYPES = {float, int, type(None)}
+_NUMBER_TYPES = {float, int, type(None)}
 INFINITIES = {"inf": np.inf, "-inf": -np.inf}
 
 # Where dates are expected, numbers that all lie in one of these spans are a spreadsheet's count of days or
@@ -52,7 +52,9 @@ class Table:
         numeric = (self.cells[i] for m in self.matches if m.column.type != "text" for i in m.places)
         texts = (first_texts(cells) for cells in numeric if not isinstance(cells, Nested))
         mark = next(filter(None, map(decimal_mark, texts)), None)
-        return mark == "," if mark else self.semicolons or None
+        if self.semicolons:
+            return None if mark == "." else True
+        return mark == "," if mark else None
 
 
 def check_rows(count: int, limits: Limits, query: bool) -> None:
@@ -141,7 +143,7 @@ def _read(
             values = _texts(flat, options.limits)
         elif column.type == "time":
             dates_expected = key(header) in _DATE_HEADERS or (table.workbook and key(header) != "t")
-            values = _times(flat, options, dates_expected)
+            values = _times(flat, table, options, dates_expected)
         else:
             values = _numbers(flat, table, truth=column.type == "number")
             _check_size(values, column, options.limits)
@@ -172,13 +174,16 @@ def _check_size(values: Floats, column: Column, limits: Limits) -> None:
         refuse(np.abs(values) > most, f"is more than {most:g} m from the origin (max_coordinate)")
 
 
-def _times(cells: Cells, options: ReadOptions, dates_expected: bool) -> Floats:
-    if isinstance(cells, list) and set(map(type, cells)) <= NUMBER_TYPES:
+def _times(cells: Cells, table: Table, options: ReadOptions, dates_expected: bool) -> Floats:
+    if isinstance(cells, list) and set(map(type, cells)) <= _NUMBER_TYPES:
         seconds, bare = unix_seconds(np.array(cells, np.float64)), True
     else:
         from app.formats import arrow_cells
 
-        seconds, bare = arrow_cells.times(arrow_cells.as_arrow(cells), options)
+        arrow = arrow_cells.as_arrow(cells)
+        seconds, bare = arrow_cells.times(
+            arrow, options, table.decimal_comma if arrow.type == "string" else None
+        )
     spans = _DATES_AS_NUMBERS if bare and dates_expected else ()
     if any(not ((seconds < low) | (seconds > high)).any() for low, high in spans):
         refuse(
@@ -194,7 +199,7 @@ def _numbers(cells: Cells, table: Table, truth: bool) -> Floats:
         from app.formats import arrow_cells
 
         return arrow_cells.numbers(cells, table.decimal_comma if cells.type == "string" else None, truth)
-    plain = NUMBER_TYPES | {bool} if truth else NUMBER_TYPES
+    plain = _NUMBER_TYPES | {bool} if truth else _NUMBER_TYPES
     if set(map(type, cells)) <= plain:
         return np.array(cells, np.float64)
     cells = [INFINITIES.get(cell, cell) if type(cell) is str else cell for cell in cells]

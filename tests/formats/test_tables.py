@@ -92,6 +92,9 @@ def test_numbers_as_people_write_them(cells, expected):
 
 def test_the_rest_of_the_file_settles_a_comma_before_three_digits():
     assert_columns(read("t;a\n1;1,234\n"), t=[1], a=[1.234])
+    assert_columns(read("t;a\n02.01.1970;1,234\n", timezone="UTC"), t=[86400], a=[1.234])
+    assert_columns(read("t;a\n1970-01-02 00:00:00.000Z;1,234\n"), t=[86400], a=[1.234])
+    assert_columns(read("t,a\n0,1\n# a note\n1.125,2\n"), t=[0, 1.125], a=[1, 2])
     assert_columns(read("t\ta\n1,5\t1,234\n"), t=[1.5], a=[1.234])
     assert_columns(read('t,a\n1.5,"1,234"\n'), t=[1.5], a=[1234])
 
@@ -147,6 +150,7 @@ def test_rows_with_an_empty_value_are_skipped_in_an_upload_and_refused_in_a_quer
         ("t,a\n1,2\n3", "Row 3 ends before the column 'a'"),
         ('t,a,note\n1,2,"5 inch\n3,4,x\n', "never closed"),
         ('t,a\n1,"1,234"\n', "'1,234' could have decimals or thousands"),
+        ("t;a\n1.5;1,234\n", "could have decimals or thousands"),
         ("t;a\n1;987\n2;1.234\n", "Row 3.*could have decimals or thousands"),
         ("t;a\n1;1,5\n2;2.5\n", "Row 2.*not a number|Row 3.*decimal comma"),
         ('{"t": [1, 2], "a": 1}', "t has 2, a has 1"),
