@@ -1,23 +1,29 @@
 """Requests and replies of the lidar kind."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from app.schemas.models import Time, example
+from app.schemas.models import TableParams, Time, example
 
 Range = Annotated[
     float | Literal["inf", "-inf"] | None,
-    Field(description='Null, `"inf"` or at least `range_max` is no return. `"-inf"` is too close, and reads 0.'),
+    Field(
+        description='Null, `"inf"` or at least `range_max` is no return. `"-inf"` is too close, and reads 0.'
+    ),
 ]
 Label = Literal["no_return", "unknown", "collision", "other", "self", "background"]
 
 # Three frames of the demo's arm at rest. In the last two, a hand is in front of the first sensor.
-AT_REST = {
+AT_REST: dict[str, list[Any]] = {
     "t": [1712000500.0, 1712000500.125, 1712000500.25],
     "q": [[-0.9, -1.58, 0.47, 0.18, 0.33, -0.06]] * 3,
     "ranges": [[0.569, 0.185, 0.119, 1.69], [0.251, 0.185, 0.119, None], [0.248, 0.186, 0.118, 1.71]],
 }
+
+
+class ClassifyParams(TableParams):
+    readings: bool = Field(False, description="Also give `ranges` back, as they were read.")
 
 
 class Frames(BaseModel):
@@ -58,10 +64,19 @@ class Classification(BaseModel):
     log_odds: list[list[float]] = Field(description="That something is in the way.")
     p_self: list[list[float]] = Field(description="That the usual surface here is the arm.")
     p_collision: list[list[float]] = Field(description="That this is a contact.")
-    moving: list[list[bool]] = Field(description="The reading changes in a way that the arm's motion does not explain.")
-    silent: list[list[bool]] = Field(description="The sensor should see something, but is dead, covered or frozen.")
-    expected: list[list[float]] = Field(description="The median of a normal reading; `range_max` is no return.")
+    moving: list[list[bool]] = Field(
+        description="The reading changes in a way that the arm's motion does not explain."
+    )
+    silent: list[list[bool]] = Field(
+        description="The sensor should see something, but is dead, covered or frozen."
+    )
+    expected: list[list[float]] = Field(
+        description="The median of a normal reading; `range_max` is no return."
+    )
     low: list[list[float]] = Field(description="With `high`, the 95% interval of a normal reading.")
     high: list[list[float]]
-    depth_label: list[list[list[Label]]] | None = Field(None, description="With `depth_grid`: frames × rows × columns.")
+    ranges: list[list[float]] | None = Field(None, description="With `readings`; `range_max` is no return.")
+    depth_label: list[list[list[Label]]] | None = Field(
+        None, description="With `depth_grid`: frames × rows × columns."
+    )
     context: str = Field(description="Send it with the next call.")
