@@ -77,7 +77,9 @@ def terrain_lines(name: str, cloud: Columns) -> Iterator[Line]:
     x, y = np.random.default_rng(0).uniform(low, high, (10**6, 2)).T.copy()
     linear(0, 0)
     seconds = best_of(3, lambda: model.query(x, y)) + best_of(1, lambda: linear(x - low[0], y - low[1]))
-    yield race(f"A million heights, with std and slope ({name})", "LinearNDInterpolator, heights", 20, seconds)
+    yield race(
+        f"A million heights, with std and slope ({name})", "LinearNDInterpolator, heights", 20, seconds
+    )
 
     # Tiles a quarter to a half as wide as the map, round its middle.
     zoom = int(np.ceil(np.log2(2 * TILE / (high - low).min())))
@@ -89,11 +91,21 @@ def terrain_lines(name: str, cloud: Columns) -> Iterator[Line]:
         lambda: [render(model, "elevation", *tile, to_png) for tile in tiles],
         lambda: [linear(centres) for centres in pixels],
     )
-    yield race(f"A tile as PNG ({name})", "LinearNDInterpolator, no encoding", 2, [s / len(tiles) for s in seconds])
+    yield race(
+        f"A tile as PNG ({name})", "LinearNDInterpolator, no encoding", 2, [s / len(tiles) for s in seconds]
+    )
 
     size = len(artifact.encode(artifact.Artifact("terrain", {}, *model.to_arrays()))) / row_count(cloud)
     ratio = f"{12 / size:.1f}x smaller"
-    yield f"Artifact ({name})", f"{size:.2f} B a point", "float32 points", "12 B a point", ratio, "6x", size <= 2
+    yield (
+        f"Artifact ({name})",
+        f"{size:.2f} B a point",
+        "float32 points",
+        "12 B a point",
+        ratio,
+        "6x",
+        size <= 2,
+    )
 
 
 def occupancy_line(name: str, beams: Columns) -> Line:
@@ -124,14 +136,24 @@ def _fit_alone(count: int) -> tuple[float, float]:
         fit_terrain(open_country(0, 1000).columns)
         cloud = open_country(0, count).columns
         seconds = best_of(1, lambda: fit_terrain(cloud))[0]
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
 
 
 def scaling_lines(count: int) -> Iterator[Line]:
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         (small, _), (large, peak) = pool.map(_fit_alone, (count // 10, count))
     work, ratio = f"Terrain fit, {count:,} points", large / small
-    yield work, f"{large:.1f} s", f"{count // 10:,} points", f"{small:.1f} s", f"{ratio:.1f}x the time", "12x", ratio <= 12
+    yield (
+        work,
+        f"{large:.1f} s",
+        f"{count // 10:,} points",
+        f"{small:.1f} s",
+        f"{ratio:.1f}x the time",
+        "12x",
+        ratio <= 12,
+    )
     yield f"{work}: peak memory", f"{peak / 1e9:.2f} GB", "", "", "", "2 GB", peak <= 2e9
 
 
@@ -141,13 +163,15 @@ def files(folder: Path | None, *patterns: str) -> Iterator[tuple[str, bytes]]:
 
 
 def lines(options: Any) -> Iterator[Line]:
+    # First, because a child's peak memory starts from that of its parent.
+    scaling = list(scaling_lines(10**7 if options.large else 10**6))
     yield from terrain_lines("simulated", open_country(0, 50_000).columns)
     for name, data in files(options.data, "*.xyz", "*.xyz.gz"):
         yield from terrain_lines(name, read_cloud(data, ReadOptions()).columns)
     yield occupancy_line("simulated", warehouse_patrol(0, count=500))
     for name, data in files(options.data, "*.log", "*.log.gz", "*.clf"):
         yield occupancy_line(name, read_carmen(data, Limits()).columns)
-    yield from scaling_lines(10**7 if options.large else 10**6)
+    yield from scaling
 
 
 def main() -> None:
@@ -158,7 +182,12 @@ def main() -> None:
     print("| Work | Robocast | Peer | Peer's figure | Ratio | Target | Met |\n|---|---|---|---|---|---|---|")
     with threadpool_limits(1):
         for *cells, met in lines(options):
-            print("|", " | ".join([*map(str, cells), "" if met is None else "yes" if met else "NO"]), "|", flush=True)
+            print(
+                "|",
+                " | ".join([*map(str, cells), "" if met is None else "yes" if met else "NO"]),
+                "|",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

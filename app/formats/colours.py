@@ -25,8 +25,10 @@ def to_png(values: Floats, layer: Layer) -> bytes:
     from PIL import Image
 
     shade = (values - np.float32(layer.low)) * np.float32((_SHADES - 1) / ((layer.high - layer.low) or 1))
-    # NaN passes through clip, and loses to 0 in fmax.
-    picture = Image.fromarray(np.fmax(shade.clip(0, _SHADES - 1) + 1.5, 0).astype(np.uint8))
+    shade.clip(0, _SHADES - 1, out=shade)
+    shade += 1.5
+    shade[np.isnan(shade)] = 0
+    picture = Image.fromarray(shade.astype(np.uint8))
     picture.putpalette(_palette(layer.colours))
     file = io.BytesIO()
     picture.save(file, "PNG", transparency=0, compress_level=1)

@@ -19,7 +19,8 @@ TABLE_ENTRIES_FREE = 2**16
 
 def floor_index(position: Floats) -> Ints:
     """The lattice site at or below each position. Past ±2⁶⁰ there is never any data."""
-    return np.floor(position).clip(-(2.0**60), 2.0**60).astype(np.int64)
+    site = np.floor(position)
+    return site.clip(-(2.0**60), 2.0**60, out=site).astype(np.int64)
 
 
 def box(low: int, high: int, dimensions: int) -> Ints:
@@ -53,8 +54,8 @@ class Sites:
         keys = keys[order]
         first = np.ones(len(keys), bool)
         first[1:] = keys[1:] != keys[:-1]
-        number = np.empty(len(keys), np.int64)
-        number[order] = np.cumsum(first) - 1
+        number = keys
+        number[order] = np.cumsum(first, dtype=np.int32) - 1
         return cls(points[order[first]]), number
 
     def __len__(self) -> int:

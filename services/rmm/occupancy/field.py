@@ -125,7 +125,9 @@ def _heed_labels(odds: Floats, layout: _Layout, cells: Ints, hits: Floats, passe
     """
     shape = (SIDE,) * cells.shape[1]
     unlabelled = np.ones((len(odds) + 1, odds.shape[1]), bool)
-    unlabelled[layout.blocks.find(*(cells // SIDE).T), np.ravel_multi_index(tuple((cells % SIDE).T), shape)] = False
+    unlabelled[
+        layout.blocks.find(*(cells // SIDE).T), np.ravel_multi_index(tuple((cells % SIDE).T), shape)
+    ] = False
     among_labels = ~Grid(layout.blocks, unlabelled.reshape(-1, *shape)).widened(1).reshape(odds.shape)
     sure = np.where(among_labels, np.float32(CERTAIN * QUANTUM), np.float32(LOG_ODDS_OF_A_LABEL))
     hits, passes, labelled = hits[layout.own], passes[layout.own], ~unlabelled[:-1]

@@ -49,7 +49,9 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Occupa
         published=published,
         report={},
     )
-    rounded = np.rint(odds / QUANTUM).clip(-CERTAIN, CERTAIN).astype(np.int8).reshape(-1, *[SIDE] * dimensions)
+    rounded = (
+        np.rint(odds / QUANTUM).clip(-CERTAIN, CERTAIN).astype(np.int8).reshape(-1, *[SIDE] * dimensions)
+    )
     model = Occupancy(header, Grid(blocks, with_blank(rounded)))
     header.report.update(_report(model, beams))
     return model

@@ -58,31 +58,40 @@ def planar_tree(points: Floats) -> KDTree:
 
 def survey(points: Floats, drop_spikes: bool = True) -> Cloud:
     """Look round each of (n, 3) points, and leave out those that stand off the surface alone."""
-    points = _thinned(points)
-    cloud = _survey_once(points, drop_spikes)
-    for _ in range(MOST_ROUNDS - 1):
-        if cloud.spikes >= CROWDED_SPIKES * len(points):
-            cloud = _survey_once(cloud.points, drop_spikes)
-    return replace(cloud, spikes=len(points) - len(cloud.points))
+    points, spikes = _thinned(points), 0
+    for _ in range(MOST_ROUNDS):
+        cloud = _survey_once(points, drop_spikes)
+        points, spikes = cloud.points, spikes + cloud.spikes
+        if cloud.spikes < CROWDED_SPIKES * len(points):
+            break
+    return replace(cloud, spikes=spikes)
 
 
 def _survey_once(points: Floats, drop_spikes: bool) -> Cloud:
     k = min(NEIGHBOURS, len(points) - 1)
-    tree = planar_tree(points)
-    radius, drop, depth, lone, scatter = np.zeros((5, len(points)), np.float32)
-    for start in range(0, len(points), POINTS_AT_ONCE):
-        # The tree's own order visits near points together, which is twice as fast.
-        rows = tree.indices[start : start + POINTS_AT_ONCE]
-        distance, near = tree.query(points[rows, :2], k + 1)
-        radius[rows] = distance[:, -1]
-        if k == NEIGHBOURS:
-            drop[rows], depth[rows], lone[rows], scatter[rows] = _compare(points, rows, near)
+    radius, drop, depth, lone, scatter = _look_round(points, k)
     kept: Bools = lone <= SPIKE_LIMIT * np.maximum(scatter, max(np.median(scatter), FINEST_SPACING))
     kept |= not drop_spikes
     local = np.maximum(radius * np.float32(np.sqrt(np.pi / k)), FINEST_SPACING)
     spikes = len(points) - int(kept.sum())
     spacing = float(np.median(local))
-    return Cloud(points[kept], spacing, local[kept], _pitch(points, spacing), drop[kept], depth[kept], spikes)
+    pitch = _pitch(points, spacing)
+    return Cloud(
+        points[kept] if spikes else points, spacing, local[kept], pitch, drop[kept], depth[kept], spikes
+    )
+
+
+def _look_round(points: Floats, k: int) -> Floats:
+    """(5, n): the distance to each point's kth neighbour, and what `_compare` finds if there are enough."""
+    tree, found = planar_tree(points), np.zeros((5, len(points)), np.float32)
+    for start in range(0, len(points), POINTS_AT_ONCE):
+        # The tree's own order visits near points together, which is twice as fast.
+        rows = tree.indices[start : start + POINTS_AT_ONCE]
+        distance, near = tree.query(points[rows, :2], k + 1)
+        found[0, rows] = distance[:, -1]
+        if k == NEIGHBOURS:
+            found[1:, rows] = _compare(points, rows, near)
+    return found
 
 
 def _pitch(points: Floats, spacing: float) -> float:

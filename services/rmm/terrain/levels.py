@@ -95,18 +95,22 @@ class _Axis:
 
     def __init__(self, position: Floats) -> None:
         block, self._step, self._fraction = spline.locate(position)
-        starts = np.flatnonzero(np.r_[True, block[1:] != block[:-1]])
-        sizes = np.diff(np.r_[starts, len(block)])
+        self.group = np.zeros(len(block), np.int64)
+        np.cumsum(block[1:] != block[:-1], out=self.group[1:])
+        sizes = np.bincount(self.group)
+        starts = np.cumsum(sizes) - sizes
         self.blocks, self.width = block[starts], int(sizes.max())
-        self.group = np.repeat(np.arange(len(starts)), sizes)
         self.slot = self.group * self.width + np.arange(len(block)) - starts[self.group]
+        self._matrices: dict[bool, Floats] = {}
 
     def matrix(self, slope: bool) -> Floats:
         """(blocks, width, SIDE): from a block's coefficients to its pixels."""
-        matrix = np.zeros((len(self.blocks) * self.width, spline.SIDE), np.float32)
-        weigh = spline.slope_weights if slope else spline.weights
-        matrix[self.slot, self._step + np.arange(4)[:, None]] = weigh(self._fraction)
-        return matrix.reshape(len(self.blocks), self.width, spline.SIDE)
+        if slope not in self._matrices:
+            matrix = np.zeros((len(self.blocks) * self.width, spline.SIDE), np.float32)
+            weigh = spline.slope_weights if slope else spline.weights
+            matrix[self.slot, self._step + np.arange(4)[:, None]] = weigh(self._fraction)
+            self._matrices[slope] = matrix.reshape(len(self.blocks), self.width, spline.SIDE)
+        return self._matrices[slope]
 
 
 class Sheet:
@@ -134,6 +138,9 @@ class Sheet:
             values = coefficients[self.blocks[part]]
             base = values[:, :1, :1]
             relief = np.subtract(values, base, dtype=np.int32).astype(np.float32)
-            pixels = down[rows[part]] @ (across[columns[part]] @ relief).transpose(0, 2, 1)
-            image[rows[part], :, columns[part]] = pixels if derivative else pixels + base.astype(np.float32)
+            lines = down[rows[part]] @ relief.transpose(0, 2, 1)
+            pixels = lines @ across[columns[part]].transpose(0, 2, 1)
+            if not derivative:
+                pixels += base.astype(np.float32)
+            image[rows[part], :, columns[part]] = pixels
         return image.reshape(len(y.blocks) * y.width, -1)[y.slot].take(x.slot, 1)

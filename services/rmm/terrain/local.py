@@ -136,10 +136,9 @@ class _Groups:
         corner = floor_index(position)
         cells, number = Sites.group(corner)
         position -= corner
-        self._design = design
-        self._rows = np.concatenate([position, residual[:, None]], 1, dtype=np.float32)[
-            np.argsort(number, kind="stable")
-        ]
+        rows = np.concatenate([position, residual[:, None]], 1, dtype=np.float32)
+        del position, corner
+        self._design, self._rows = design, rows[np.argsort(number, kind="stable")]
         self._size = with_blank(np.bincount(number))
         self._first = np.cumsum(self._size) - self._size
 

@@ -66,6 +66,7 @@ def fit_pyramid(points: Floats, cell: float, reach: float = 0, detail: bool = Tr
         data = bins.pop()
         residual = data.points[:, 2] - heights(tiers, data.points)[0]
         fitted = fit_patches(data, residual, cells[depth], design)
+        del data, residual
         tiers.insert(0, _add_level(tiers[0], fitted, design))
     return tiers
 
