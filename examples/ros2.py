@@ -58,7 +58,7 @@ def on_laser_scan(floor, scan, in_map):
         "range_max": scan.range_max,
         "ranges": scan.ranges,
     }
-    return floor.upload_scans([fields])
+    return floor.upload_scans(fields)
 
 
 def on_point_cloud(yard, cloud, in_map):

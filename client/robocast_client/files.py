@@ -11,6 +11,7 @@ from robocast_client.errors import InvalidInput
 
 # A path, or the content itself.
 File = str | os.PathLike[str] | bytes | bytearray
+FILE_TYPES = (str, os.PathLike, bytes, bytearray)
 
 _GREY, _RGB = 0, 2
 _DEEPEST = 2**16 - 1
@@ -22,7 +23,7 @@ def content(file: File) -> bytes:
 
 def depth_image(depth: File | Array) -> bytes:
     """A file as it is. A numpy array of uint16 millimetres or float metres, as in ROS, becomes a PNG."""
-    if isinstance(depth, str | os.PathLike | bytes | bytearray):
+    if isinstance(depth, FILE_TYPES):
         return content(depth)
     pixels: Any = depth
     kind = pixels.dtype.str[1:] if getattr(pixels, "ndim", 0) == 2 else ""
@@ -38,7 +39,7 @@ def depth_image(depth: File | Array) -> bytes:
 
 def colour_image(image: File | Array) -> bytes:
     """A file as it is. A numpy array of red, green and blue becomes a PNG."""
-    if isinstance(image, str | os.PathLike | bytes | bytearray):
+    if isinstance(image, FILE_TYPES):
         return content(image)
     pixels: Any = image
     if getattr(pixels, "shape", ())[2:] != (3,) or pixels.dtype != "uint8":

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from robocast_client import replies
 from robocast_client.encoding import Array, Rows, Times, given
-from robocast_client.files import File, depth_image
+from robocast_client.files import FILE_TYPES, File, depth_image
 from robocast_client.model import Model
 from robocast_client.uploads import UploadOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+# One for each frame.
+Images = Sequence[File | Array] | File | Array
 
 
 class Lidar(Model):
@@ -29,10 +32,10 @@ class Lidar(Model):
         *,
         dq: Rows | None = None,
         labels: Sequence[Sequence[str | None]] | Array | None = None,
-        depth: Sequence[File | Array] | None = None,
+        depth: Images | None = None,
         **options: Unpack[UploadOptions],
     ) -> replies.Receipt:
-        """Store frames of normal work, with nobody near the arm. `depth` has an image for each frame."""
+        """Store frames of normal work, with nobody near the arm."""
         return self._upload(_frames(t, q, ranges, dq, depth) | given(labels=labels), options)
 
     def stream(self) -> LidarStream:
@@ -54,7 +57,7 @@ class LidarStream:
         ranges: Rows,
         *,
         dq: Rows | None = None,
-        depth: Sequence[File | Array] | None = None,
+        depth: Images | None = None,
     ) -> replies.Classification:
         """Label the next frame or frames. An error leaves the history as it was: treat it as not clear."""
         body = _frames(t, q, ranges, dq, depth) | given(context=self.context)
@@ -63,8 +66,10 @@ class LidarStream:
         return reply
 
 
-def _frames(
-    t: Times, q: Rows, ranges: Rows, dq: Rows | None, depth: Sequence[File | Array] | None
-) -> dict[str, Any]:
-    images = None if depth is None else [base64.b64encode(depth_image(image)).decode() for image in depth]
-    return {"t": t, "q": q, "ranges": ranges} | given(dq=dq, depth=images)
+def _frames(t: Times, q: Rows, ranges: Rows, dq: Rows | None, depth: Images | None) -> dict[str, Any]:
+    return {"t": t, "q": q, "ranges": ranges} | given(dq=dq, depth=None if depth is None else _base64(depth))
+
+
+def _base64(images: Any) -> list[str]:
+    is_single = isinstance(images, FILE_TYPES) or getattr(images, "ndim", 0) == 2
+    return [base64.b64encode(depth_image(image)).decode() for image in ([images] if is_single else images)]

@@ -13,6 +13,8 @@ from robocast_client.uploads import UploadOptions
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+Scan = Mapping[str, Any]
+
 
 class Terrain(Model):
     kind = "terrain"
@@ -33,15 +35,13 @@ class Terrain(Model):
 class Occupancy(Model):
     kind = "occupancy"
 
-    def upload_scans(
-        self, scans: Iterable[Mapping[str, Any]], **options: Unpack[UploadOptions]
-    ) -> replies.Receipt:
-        """Store scans in the map frame.
+    def upload_scans(self, scans: Scan | Iterable[Scan], **options: Unpack[UploadOptions]) -> replies.Receipt:
+        """Store one scan, or many, in the map frame.
 
         Each has the fields of a ROS LaserScan and the sensor's `pose`, or else `origin` and `points`. With
         a time `t` in each, new scans overrule old ones.
         """
-        return self._upload({"scans": list(scans)}, options)
+        return self._upload({"scans": [scans] if isinstance(scans, Mapping) else list(scans)}, options)
 
     def upload(
         self,

@@ -94,15 +94,13 @@ def test_a_lidar_stream_carries_its_history_across_calls_lost_replies_and_refusa
     whole = arm.stream().classify(**columns)
     assert conforms(whole, replies.Classification)
 
-    frames = [
-        {field: column[i : i + 1] for field, column in columns.items()} for i in range(len(visit.depth))
-    ]
+    frames = [{field: column[i] for field, column in columns.items()} for i in range(len(visit.depth))]
     proxy.script("POST", None, None, "lose reply")
     stream, carried = connect(proxy.url).lidar(name).stream(), []
     for frame in frames:
         carried += stream.classify(**frame)["log_odds"]
         with pytest.raises(InvalidInput):
-            stream.classify(**frame | {"ranges": [1.0]})
+            stream.classify(**frame | {"ranges": [1.0] * 3})
     afresh = [arm.stream().classify(**frame)["log_odds"][0] for frame in frames]
     assert np.allclose(carried, whole["log_odds"], atol=1e-3)
     assert not np.allclose(afresh, whole["log_odds"], atol=1e-3)
