@@ -1,5 +1,7 @@
 """A fitted occupancy map: the log-odds of an obstacle in each cell that has any evidence."""
 
+import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -22,6 +24,8 @@ from services.rmm.sparse import Grid, box, floor_index, with_blank
 SIDE = 4
 # Log-odds are kept as whole numbers of this. Zero is kept for no evidence.
 QUANTUM = 1 / 16
+# The largest is kept for what the user has declared. Space declared free needs no margin.
+CERTAIN = 127
 
 # Free needs p < 0.09 in the cell and in those within two of it; occupied is p > 0.65, as in ROS.
 FREE_BELOW = 0.09
@@ -102,10 +106,14 @@ class Occupancy:
         if self.header.published:
             return states.judge(self.odds, free_below=0, occupied_from=1, margin=0)
         free, occupied = (int(np.ceil(np.log(p / (1 - p)) / QUANTUM)) for p in (FREE_BELOW, OCCUPIED_ABOVE))
-        return states.judge(self.odds, free, occupied, FREE_MARGIN)
+        judged = states.judge(self.odds, free, occupied, FREE_MARGIN)
+        judged.values[self.odds.values == -CERTAIN] = states.FREE
+        return judged
 
     def query(self, points: Floats) -> tuple[Floats, NDArray[np.int8]]:
         """At (n, dimensions) points: p, which is NaN with no evidence, and the state of the cell."""
+        if len(points) == 1 and points.shape[1] == self.header.dimensions:
+            return self._query_one([at / self.header.resolution for at in points[0].tolist()])
         axes = self._in_cells(points).T
         below, share = zip(*map(_between_centres, axes), strict=True)
         odds, seen = np.zeros(len(points), np.float32), np.zeros(len(points), bool)
@@ -114,6 +122,20 @@ class Occupancy:
             odds += value * np.prod([s if up else 1 - s for s, up in zip(share, corner, strict=True)], 0)
             seen |= value != 0
         return _probability(odds, seen), self.states.at(*floor_index(axes))
+
+    def _query_one(self, point: list[float]) -> tuple[Floats, NDArray[np.int8]]:
+        """`query` in plain Python, as setting up numpy's calls would take ten times as long."""
+        between = [divmod(at - 0.5, 1) for at in point]
+        cells = itertools.product(*[(int(below), int(below) + 1) for below, _ in between])
+        values = [self.odds.at_one(cell) for cell in cells]
+        p = math.nan
+        if any(values):
+            for _, s in reversed(between):
+                values = [low + s * (high - low) for low, high in zip(values[::2], values[1::2], strict=True)]
+            p = 1 / (1 + math.exp(-QUANTUM * values[0]))
+        return np.array([p], np.float32), np.array(
+            [self.states.at_one([math.floor(at) for at in point])], np.int8
+        )
 
     def check_path(self, path: Floats, radius: float) -> Verdict:
         """Sweep a disc or ball of `radius` metres along (n, dimensions) waypoints."""
