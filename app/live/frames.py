@@ -7,10 +7,10 @@ from typing import Self
 
 import orjson
 
+from app.formats.json_text import encode
 from app.kind import Active, AnyKind
 from app.live import events, trails
 from app.live.replies import frame_reply
-from app.web.replies import encode
 from models_store import models
 from models_store.errors import Conflict, Outdated
 from models_store.models import ModelRecord

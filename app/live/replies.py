@@ -1,5 +1,6 @@
 """The service's answers in the words of the HTTP contract: by column for tracks, by person for a frame."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,13 @@ from app.kind import Active
 from services.arrays import Arrays
 from services.face import Json
 from services.pedestrians.frames import Frame
-from services.pedestrians.intent import STATES
-from services.pedestrians.live import Outcome
+from services.pedestrians.intent import STATES, Crossing
+from services.pedestrians.live import Event, Outcome
 from services.pedestrians.model import Model
 from services.pedestrians.settings import Settings
+from services.pedestrians.tracking import GivenId
 
-PLAIN = "heading", "speed", "axis", "p_stopped"
+PLAIN = "heading", "speed", "axis", "p_stopped", "future"
 BY_ENTRANCE = "p_entering", "p_leaving"
 
 # A tenth of a millimetre. More digits would double the reply.
@@ -23,36 +25,34 @@ DECIMALS = 4
 def answer_columns(answers: Arrays, settings: Settings) -> Json:
     columns: Json = {name: answers[name].round(DECIMALS) for name in PLAIN}
     for name in BY_ENTRANCE:
+        by_entrance = np.ascontiguousarray(answers[name].T).round(DECIMALS)
         columns[name] = {
-            e.name: answers[name][:, k].round(DECIMALS) for k, e in enumerate(settings.entrances)
+            entrance.name: p for entrance, p in zip(settings.entrances, by_entrance, strict=True)
         }
-    states = [STATES[number] for number in answers["state"].tolist()]
-    future = answers["future"].round(DECIMALS)
-    is_unknown = np.isnan(future[:, 0, 0]).tolist()
     return columns | {
-        "linear": answers["linear"].tolist(),
-        "future": [None if unknown else row for row, unknown in zip(future, is_unknown, strict=True)],
-        "state": states,
-        "action": [settings.actions.get(state) for state in states],
+        "linear": answers["linear"],
+        "state": np.array(STATES, object)[answers["state"]],
+        "action": np.array([settings.actions.get(state) for state in STATES], object)[answers["state"]],
     }
 
 
+def crossing_reply(id: GivenId, crossing: Crossing | Event) -> Json:
+    return {"id": id, "entrance": crossing.entrance, "t": crossing.t, "direction": crossing.direction}
+
+
 def frame_reply(active: Active[Settings, Model], camera: str, frame: Frame, outcome: Outcome) -> Json:
-    settings = active.settings
-    columns = answer_columns(outcome.answers, settings)
-    unjudged = _row(columns, None) | {"state": "unknown", "action": settings.actions.get("unknown")}
+    columns = answer_columns(outcome.answers, active.settings)
+    unjudged = _row(columns, None) | {"state": "unknown", "action": active.settings.actions.get("unknown")}
     rows = {person: row for row, person in enumerate(outcome.judged)}
-    boxes, places = outcome.boxes.round(2).tolist(), frame.places.tolist()
-    people = [
-        {"id": id, "box": None if np.isnan(box[0]) else box, "x": place.real, "y": place.imag}
-        | (_row(columns, rows[i]) if i in rows else unjudged)
-        for i, (id, box, place) in enumerate(zip(outcome.ids, boxes, places, strict=True))
-    ]
-    crossings = [
-        {"id": event.id, "entrance": event.entrance, "t": event.t, "direction": event.direction}
-        for event in outcome.events
-        if event.type == "crossing"
-    ]
+    people = []
+    for i, (id, box, place) in enumerate(zip(outcome.ids, outcome.boxes.round(2), frame.places, strict=True)):
+        person = {"id": id, "box": box, "x": place.real, "y": place.imag}
+        person |= _row(columns, rows[i]) if i in rows else unjudged
+        for name in "box", "future":
+            if person[name] is not None and math.isnan(person[name].flat[0]):
+                person[name] = None
+        people.append(person)
+    crossings = [crossing_reply(event.id, event) for event in outcome.events if event.type == "crossing"]
     return {
         "version": active.version,
         "t": frame.t,

@@ -1,17 +1,19 @@
 """Queries and live frames of the pedestrians kind."""
 
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import Query
 from starlette.responses import Response
 
 from app.detector.client import DETECTOR
-from app.formats.columns import ReadOptions
+from app.formats.columns import Column, ReadOptions, Rows
 from app.formats.tables import is_json, parse_times, query_from_json, read_json, read_query
 from app.kinds.pedestrians import COLUMNS, KIND
 from app.live import events, frames
 from app.live.intake import Intake
-from app.live.replies import answer_columns
+from app.live.replies import answer_columns, crossing_reply
 from app.schemas.models import ModelName, TableParams
 from app.schemas.pedestrians import (
     Analysis,
@@ -26,7 +28,7 @@ from app.schemas.pedestrians import (
 )
 from app.web.access import Role
 from app.web.call import SMALL_BODY, Call
-from app.web.queries import SMALL_QUERY, TABLE
+from app.web.queries import TABLE, answer_rows
 from app.web.replies import Reply
 from app.web.routing import Body, Router
 from models_store import models
@@ -53,40 +55,33 @@ async def analyze(call: Call, name: ModelName, params: Annotated[TableParams, Qu
 
     Rows may come in any order. Each is judged from its own track's rows up to it. This works before any fit.
     """
-    active, data, limits = (
-        await call.runtime.models.active(KIND, name),
-        await call.file(),
-        call.runtime.limits,
-    )
-    options = params.options(limits, active.settings)
+    active = await call.runtime.models.active(KIND, name)
+    settings, most = active.settings, ENTRANCES_PER_ROW * call.runtime.limits.max_query_rows
 
-    def answer() -> Reply:
-        # JSON is parsed here so that an id that came as a number goes back as one.
-        if is_json(data):
-            body = read_json(data, limits)
-            rows = query_from_json(body, COLUMNS, options, ("robot",))
-        else:
-            body, rows = None, read_query(data, COLUMNS, options, ("robot",))
-        given = body.get("id") if isinstance(body, dict) else None
-        ids = given if isinstance(given, list) else rows.columns["id"].tolist()
-        most = ENTRANCES_PER_ROW * limits.max_query_rows
-        if row_count(rows.columns) * len(active.settings.entrances) > most:
+    def answer(rows: Rows) -> Json:
+        if row_count(rows.columns) * len(settings.entrances) > most:
             raise TooLarge(
                 f"Rows times entrances is over the limit of {most:,}. Ask for fewer tracks at a time."
             )
-
         robot = AnalyzeOptions.model_validate(rows.extras).robot
-        answers, crossed = intent.analyze(
-            active.model, active.settings, rows.columns, robot and complex(*robot)
-        )
-        crossings = [
-            {"id": ids[c.row], "entrance": c.entrance, "t": c.t, "direction": c.direction} for c in crossed
-        ]
-        return Reply(
-            {"version": active.version, **answer_columns(answers, active.settings), "crossings": crossings}
-        )
+        answers, crossed = intent.analyze(active.model, settings, rows.columns, robot and complex(*robot))
+        ids = rows.extras.get("given_ids", rows.columns["id"])
+        crossings = [crossing_reply(ids[crossing.row], crossing) for crossing in crossed]
+        return {"version": active.version, **answer_columns(answers, settings), "crossings": crossings}
 
-    return await call.runtime.compute(answer, heavy=len(data) > SMALL_QUERY or not data.startswith(b"{"))
+    return await answer_rows(call, COLUMNS, params, settings, answer, ("robot",), _read_tracks)
+
+
+def _read_tracks(
+    data: bytes, wanted: Sequence[Column], options: ReadOptions, extras: Collection[str]
+) -> Rows:
+    """`read_query`, and the ids of a JSON query as they came, so that a number goes back as a number."""
+    if not is_json(data):
+        return read_query(data, wanted, options, extras)
+    body = read_json(data, options.limits)
+    rows = query_from_json(body, wanted, options, extras)
+    given = body.get("id") if isinstance(body, dict) else None
+    return replace(rows, extras={**rows.extras, "given_ids": given}) if isinstance(given, list) else rows
 
 
 @router.route(

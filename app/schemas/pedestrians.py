@@ -116,8 +116,6 @@ LEAVING = "By entrance: that they have crossed outward within the last `horizon`
 FUTURE = "Six [x, y], from 0.5 s to 3 s ahead."
 ACTION = "What the setting `actions` has for the state."
 
-Path = list[tuple[float, float]] | None
-
 
 class Analysis(BaseModel):
     """An entry for each row asked. A person's first half second is `unknown`, with nulls."""
@@ -130,7 +128,7 @@ class Analysis(BaseModel):
     p_stopped: list[float | None] = Field(description=STOPPED)
     p_entering: dict[str, list[float | None]] = Field(description=ENTERING)
     p_leaving: dict[str, list[float]] = Field(description=LEAVING)
-    future: list[Path] = Field(description=FUTURE)
+    future: list[list[tuple[float | None, float | None]]] = Field(description=FUTURE)
     state: list[State]
     action: list[str | None] = Field(description=ACTION)
     crossings: list[Crossing]
@@ -148,7 +146,7 @@ class FollowedPerson(BaseModel):
     p_stopped: float | None = Field(description=STOPPED)
     p_entering: dict[str, float | None] = Field(description=ENTERING)
     p_leaving: dict[str, float | None] = Field(description=LEAVING)
-    future: Path = Field(description=FUTURE)
+    future: list[tuple[float, float]] | None = Field(description=FUTURE)
     state: State
     action: str | None = Field(description=ACTION)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from starlette.responses import Response
 
-from app.formats.columns import Column, Rows
+from app.formats.columns import Column, ReadOptions, Rows
 from app.formats.tables import read_query
 from app.schemas.models import TableParams
 from app.web.call import Call
@@ -23,6 +23,7 @@ async def answer_rows(
     settings: KindSettings,
     answer: Callable[[Rows], Json],
     extras: Collection[str] = (),
+    read: Callable[[bytes, Sequence[Column], ReadOptions, Collection[str]], Rows] = read_query,
 ) -> Response:
     """Read the body's columns, and the JSON fields named in `extras`, and reply with what `answer` makes of them.
 
@@ -33,7 +34,7 @@ async def answer_rows(
     table_type = _table_type(call)
 
     def work() -> Response:
-        content = answer(read_query(data, wanted, options, extras))
+        content = answer(read(data, wanted, options, extras))
         if table_type is None:
             return Reply(content)
         from app.web.arrow_replies import table_bytes

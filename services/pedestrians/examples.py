@@ -85,9 +85,7 @@ class Examples:
         """
         company = seen.began[seen.track], seen.began
         past = seen.memory().recall(seen.now.p[:, STEADY], seen.now.v[:, STEADY], doors, horizon, company)
-        keep = remembers[:, None, None]
-        past = Recollection(past.weight * keep[..., 0], past.drift * keep, past.entered * keep)
-        return cls(seen.t, seen.track, seen.now, past, truth, doors, horizon)
+        return cls(seen.t, seen.track, seen.now, past.only(remembers), truth, doors, horizon)
 
     def take(self, rows: Ints) -> Self:
         parts = self.t[rows], self.track[rows], self.now.take(rows), self.past.take(rows)
@@ -137,8 +135,7 @@ class Examples:
             stands_for = np.where(nearest < 1.5 + 1.2 * max(self.horizon - 3, 0), 1, 4)
             is_kept = rng.random(len(rows)) * stands_for < 1
             rows = rows[is_kept]
-            recalled = self.past.weight[rows], self.past.entered[rows, :, k]
-            x = networks.door_features(self.now.take(rows), *recalled, motion.take(rows), door, self.horizon)
+            x = networks.door_features(self.now, self.past, motion, rows, k, door, self.horizon)
             enters = self.truth.enters(door, self.t[rows], self.horizon)
             tables.append((x, np.column_stack([enters, stands_for[is_kept]]).astype(np.float32)))
         return tables

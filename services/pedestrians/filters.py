@@ -29,6 +29,21 @@ DOUBTS, DOUBT_SECONDS = 3, 0.25
 MIN_AGE = 0.45
 
 
+def kalman_gains(
+    a: float, b: float, c: float, dt: float, q: float, r: float
+) -> tuple[float, float, float, float, float]:
+    """Predict with F = [[1, dt], [0, 1]] and white acceleration q, then measure the position with variance r.
+
+    Returns:
+        The new covariance [[a, b], [b, c]], and the gains for position and for velocity.
+    """
+    q *= dt
+    a += dt * (2 * b + dt * (c + q / 3))
+    b += dt * (c + q / 2)
+    near, quick = a / (a + r), b / (a + r)
+    return near * r, quick * r, c + q - quick * b, near, quick
+
+
 @dataclass(slots=True)
 class Bank:
     """The filters' state.
@@ -85,18 +100,11 @@ class Bank:
         self.recent = [self.recent[-1], (t, z)]
 
     def _correct(self, dt: float, z: complex, r: float) -> None:
-        """Predict with F = [[1, dt], [0, 1]] and white acceleration, then correct with variance r."""
         corrected = []
         for (p, v, a, b, c), q in zip(self.filters, AGILITY, strict=True):
-            q *= dt
-            a += dt * (2 * b + dt * (c + q / 3))
-            b += dt * (c + q / 2)
-            s = a + r
+            a, b, c, near, quick = kalman_gains(a, b, c, dt, q, r)
             p += dt * v
-            innovation = (z - p) / s
-            corrected.append(
-                (p + a * innovation, v + b * innovation, a * r / s, b * r / s, c + q - b * b / s)
-            )
+            corrected.append((p + near * (z - p), v + quick * (z - p), a, b, c))
         self.filters = corrected
 
     def _learn_the_sensor(self, t: float, z: complex) -> None:

@@ -44,7 +44,7 @@ class Frame:
         on_ground = np.isnan(self.boxes[:, 0])
         squares = np.hstack([pairs(self.places) - FOOTPRINT / 2, np.full((len(self.places), 2), FOOTPRINT)])
         boxes = np.where(on_ground[:, None], squares, self.boxes)
-        return Detections(boxes, self.scores, on_ground, self.names, normalised(self.looks))
+        return Detections(boxes, self.scores, on_ground.tolist(), self.names, normalised(self.looks))
 
 
 def locate(frame: Frame, camera: Camera, depth: Floats | None, published: bool) -> Points:

@@ -1,6 +1,6 @@
 """The step from one frame to the next: identities, answers, events and finished tracks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -12,9 +12,10 @@ from services.pedestrians.entrances import Direction
 from services.pedestrians.frames import Frame
 from services.pedestrians.intent import STATES, Walker, assess
 from services.pedestrians.model import Model
+from services.pedestrians.plane import pairs
 from services.pedestrians.scene import Person, Scene
 from services.pedestrians.settings import TRACK_TIMEOUT, Camera, Settings
-from services.pedestrians.tracking import CENTRE, KEY, ON_MAP, GivenId, Tracker
+from services.pedestrians.tracking import GivenId, Tracker
 
 # A trail leaves the scene in pieces of so many rows, which keeps the scene small however long people stay.
 # After so many pieces the rows become observations even though the track goes on.
@@ -76,17 +77,17 @@ def step(scene: Scene, frame: Frame, model: Model, settings: Settings, camera: C
     if scene.t is not None and frame.t <= scene.t:
         tracker = Tracker(last_key=tracker.last_key)
     elif camera and frame.pose[2] != scene.yaw:
-        tracker = _turned(tracker, camera, frame.pose[2] - scene.yaw)
-    tracker, matches = tracker.step(frame.t, frame.detections())
-    if len(tracker.names) > MAX_TRACKS:
+        _turn(tracker, camera, frame.pose[2] - scene.yaw)
+    tracks = tracker.step(frame.t, frame.detections())
+    if len(tracker.tracks) > MAX_TRACKS:
         raise TooLarge(
             f"The camera has seen over {MAX_TRACKS:,} people in {TRACK_TIMEOUT:g} s. Do ids change?"
         )
-    keys = matches.keys.tolist()
+    keys = [track.key if track else 0 for track in tracks]
 
     people = _people(scene, tracker, settings)
     pieces = [_hand_over(key, person, True) for key, person in scene.people.items() if key not in people]
-    judged = np.flatnonzero((matches.keys > 0) & ~np.isnan(frame.places)).tolist()
+    judged = [i for i in np.flatnonzero(~np.isnan(frame.places)).tolist() if keys[i]]
     present = [(keys[i], people[keys[i]], complex(frame.places[i])) for i in judged]
     for key, person, place in present:
         if person.walker.bank and frame.t - person.walker.bank.seen > TRACK_TIMEOUT:
@@ -112,7 +113,12 @@ def step(scene: Scene, frame: Frame, model: Model, settings: Settings, camera: C
     return Outcome(
         scene=Scene(frame.t, frame.pose[2], tracker, people, settings.entrances),
         ids=[people[key].id if key else None for key in keys],
-        boxes=np.where(np.isnan(frame.boxes), np.nan, matches.boxes),
+        boxes=np.array(
+            [
+                track.box if track and not track.on_map else box
+                for track, box in zip(tracks, frame.boxes, strict=True)
+            ]
+        ),
         judged=judged,
         answers=answers,
         events=events,
@@ -137,22 +143,22 @@ def _hand_over(key: int, person: Person, is_last: bool) -> Piece:
 
 def _people(scene: Scene, tracker: Tracker, settings: Settings) -> dict[int, Person]:
     """A person for each confirmed track, ready for the present settings."""
-    people, given = {}, {str(name) for name in tracker.names if name is not None}
+    people, given = {}, {str(track.name) for track in tracker.tracks if track.name is not None}
     moved = [entrance.name for entrance in scene.entrances if entrance not in settings.entrances]
-    for key, name in zip(tracker.table[:, KEY].astype(int).tolist(), tracker.names, strict=True):
-        if key:
-            person = people[key] = scene.people.get(key) or Person(key if name is None else name)
-            while name is None and str(person.id) in given:  # the caller's own ids come first
+    for track in tracker.tracks:
+        if key := track.key:
+            person = people[key] = scene.people.get(key) or Person(key if track.name is None else track.name)
+            while track.name is None and str(person.id) in given:  # the caller's own ids come first
                 person.id = f"{person.id}'"
             for entrance in moved:
                 person.walker.passages.pop(entrance, None)
     return people
 
 
-def _turned(tracker: Tracker, camera: Camera, turn: float) -> Tracker:
+def _turn(tracker: Tracker, camera: Camera, turn: float) -> None:
     """Move the boxes to where the robot's turn has taken them."""
-    table = tracker.table.copy()
-    centres = after_turn(camera, table[:, CENTRE], turn)
-    moves = (table[:, ON_MAP] == 0) & (np.abs(centres) < 1e6).all(1)
-    table[moves, CENTRE] = centres[moves]
-    return replace(tracker, table=table)
+    tracks = [track for track in tracker.tracks if not track.on_map]
+    centres = after_turn(camera, pairs(np.array([track.centre for track in tracks], complex)), turn)
+    for track, centre in zip(tracks, (centres @ [1, 1j]).tolist(), strict=True):
+        if abs(centre) < 1e6:  # else it is behind the camera now
+            track.centre = centre

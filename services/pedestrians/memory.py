@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from services.arrays import Floats, Ints
+from services.arrays import Bools, Floats, Ints
 from services.pedestrians.entrances import Door
 from services.pedestrians.plane import Points, pairs
 from services.pedestrians.tracks import Tracks
@@ -35,12 +35,14 @@ class Recollection:
     """Kernel-weighted means over similar past states, shrunk to zero where those are few.
 
     Attributes:
+        people: (n,) how many are remembered in all. Finding few states says more when they are many.
         weight: (n, VIEWS) how many past states are similar.
         drift: (n, VIEWS, 5) how far those people strayed from a straight line by each of `OUTCOMES`, then
             how their velocity and their position differed from the one asked about.
         entered: (n, VIEWS, doors) the share of them who went in within the horizon.
     """
 
+    people: Floats
     weight: Floats
     drift: Points
     entered: Floats
@@ -48,10 +50,15 @@ class Recollection:
     @classmethod
     def blank(cls, rows: int, doors: int) -> Self:
         shape = (rows, VIEWS)
-        return cls(np.zeros(shape), np.zeros((*shape, 5), complex), np.zeros((*shape, doors)))
+        return cls(np.zeros(rows), np.zeros(shape), np.zeros((*shape, 5), complex), np.zeros((*shape, doors)))
 
     def take(self, rows: Ints) -> Self:
-        return type(self)(self.weight[rows], self.drift[rows], self.entered[rows])
+        return type(self)(self.people[rows], self.weight[rows], self.drift[rows], self.entered[rows])
+
+    def only(self, kept: Bools) -> Self:
+        """With the other rows blank."""
+        views, parts = kept[:, None], kept[:, None, None]
+        return type(self)(self.people * kept, self.weight * views, self.drift * parts, self.entered * parts)
 
 
 class Memory:
@@ -87,8 +94,9 @@ class Memory:
         drift = sums[..., 1:11:2] + 1j * sums[..., 2:11:2]
         drift[..., 3] -= weight * v[:, None]
         drift[..., 4] -= weight * (p - forwards.centre)[:, None]
+        people = np.full(len(p), len(self.paths.first) - bool(company), float)
         return Recollection(
-            weight, drift / (weight[..., None] + 1), sums[..., 11:] / (weight[..., None] + 1e-2)
+            people, weight, drift / (weight[..., None] + 1), sums[..., 11:] / (weight[..., None] + 1e-2)
         )
 
 

@@ -26,12 +26,19 @@ FIRST_DAY = Path(__file__).with_name("first_day.safetensors")
 # The most points of path that a model may hold. Recall takes time in proportion.
 MAX_REMEMBERED = 20_000
 
+# What a point takes once it is laid out for recall, both ways and with a few entrances.
+BYTES_PER_POINT = 450
+
 
 @dataclass(frozen=True)
 class LearnedModel:
     weights: Arrays
     memory: Memory | None
     report: Json
+
+    @property
+    def nbytes(self) -> int:
+        return BYTES_PER_POINT * len(self.memory.paths.t) if self.memory else 0
 
     def judge(self, seen: Sightings, doors: list[Door], horizon: float) -> Judgement:
         now, here = seen.now, seen.now.p[:, STEADY]

@@ -20,7 +20,7 @@ STEPS = np.arange(1, 7) * 0.5
 # The motion network takes VECTORS forward parts, as many sideways parts, then scalars. It gives each step's
 # forward and sideways offset from a straight line, the heading's two parts, and the log odds of standing.
 VECTORS = 31
-LAYERS = {"motion": (2 * VECTORS + 13, 96, 96, 2 * len(STEPS) + 3), "door": (49, 64, 64, 1)}
+LAYERS = {"motion": (2 * VECTORS + 14, 96, 96, 2 * len(STEPS) + 3), "door": (50, 64, 64, 1)}
 
 # An offset grows with time, so the network gives it in this unit, in metres.
 STEP_SCALE = STEPS / 3
@@ -74,7 +74,12 @@ def motion_features(now: Estimates, past: Recollection) -> Floats:
         ]
     )
     vectors *= 4 / np.maximum(np.abs(vectors), 4) / forward
-    scalars = [np.log(np.abs(now.v) + 0.1), _context(now), np.log1p(past.weight) / 2]
+    scalars = [
+        np.log(np.abs(now.v) + 0.1),
+        _context(now),
+        np.log1p(past.weight) / 2,
+        _experience(past.people),
+    ]
     return np.column_stack([vectors.real, vectors.imag, *scalars]).astype(np.float32)
 
 
@@ -88,6 +93,11 @@ def _context(now: Estimates) -> Floats:
             now.doubts > 0,
         ]
     )
+
+
+def _experience(people: Floats) -> Floats:
+    """Levels off where the simulated sites end."""
+    return 2 * people / (people + 20)
 
 
 def predict_motion(weights: Arrays, now: Estimates, past: Recollection) -> Motion:
@@ -106,13 +116,11 @@ def within_reach(door: Door, z: Points, horizon: float) -> Bools:
 
 
 def door_features(
-    now: Estimates, weight: Floats, entered: Floats, motion: Motion, door: Door, horizon: float
+    now: Estimates, past: Recollection, motion: Motion, rows: Ints, k: int, door: Door, horizon: float
 ) -> Floats:
-    """Describe each approach, mirrored so that the person is on the positive half of the door.
-
-    Args:
-        weight, entered: (n, VIEWS) from the `Recollection`, for this door.
-    """
+    """Describe how these rows approach door number k, mirrored to put each person on its positive half."""
+    now, motion = now.take(rows), motion.take(rows)
+    weight, entered = past.weight[rows], past.entered[rows, :, k]
     here, future = door.frame(now.p[:, BRISK, None]), door.frame(motion.future[:, [1, 3, 5]])
     flip = np.where(here.imag < 0, -1, 1)
 
@@ -140,6 +148,7 @@ def door_features(
         _context(now),
         2 * trust * (2 * entered - 1),
         trust,
+        _experience(past.people[rows]),
     ]
     return np.column_stack(features).astype(np.float32)
 
@@ -153,7 +162,6 @@ def predict_entering(
         may_be_outside = door.frame(here).real < BAND + 2 * now.jitter
         rows = np.flatnonzero(may_be_outside & within_reach(door, here, horizon))
         if len(rows):
-            recalled = past.weight[rows], past.entered[rows, :, k]
-            x = door_features(now.take(rows), *recalled, motion.take(rows), door, horizon)
+            x = door_features(now, past, motion, rows, k, door, horizon)
             entering[rows, k] = sigmoid(run(weights, "door", x)[:, 0])
     return entering

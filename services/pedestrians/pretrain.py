@@ -20,7 +20,8 @@ TRACKS_PER_SITE = 30
 
 
 def simulated_examples(rng: np.random.Generator) -> Examples:
-    site = random_site(rng, people=int(np.exp(rng.uniform(np.log(20), np.log(160)))))
+    people = rng.integers(3, 12) if rng.random() < 0.3 else rng.integers(12, 130)
+    site = random_site(rng, int(people))
     sensor = random_sensor(rng)
     tracks = [sensor.see(track, rng) for track in site.tracks]
     seen = Filtered.of(tracks, spacing=0.3).first(TRACKS_PER_SITE)

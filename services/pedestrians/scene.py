@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from services.arrays import Arrays
 from services.pedestrians.intent import Walker
 from services.pedestrians.settings import Entrance
-from services.pedestrians.tracking import GivenId, Tracker
+from services.pedestrians.tracking import BoxTrack, GivenId, Tracker
 
 
 @dataclass(slots=True)
@@ -46,16 +46,13 @@ class Scene:
     entrances: tuple[Entrance, ...] = ()
 
     def to_arrays(self) -> Arrays:
-        rest = self.t, self.yaw, self.people, self.entrances, self.tracker.names, self.tracker.last_key
-        json = np.frombuffer(_REST.dump_json(rest), np.uint8)
-        return {"table": self.tracker.table, "looks": self.tracker.looks, "rest": json}
+        rest = self.t, self.yaw, self.people, self.entrances, self.tracker.tracks, self.tracker.last_key
+        return {"looks": self.tracker.looks, "rest": np.frombuffer(_REST.dump_json(rest), np.uint8)}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        t, yaw, people, entrances, names, last_key = _REST.validate_json(arrays["rest"].tobytes())
-        return cls(t, yaw, Tracker(arrays["table"], arrays["looks"], names, last_key), people, entrances)
+        t, yaw, people, entrances, tracks, last_key = _REST.validate_json(arrays["rest"].tobytes())
+        return cls(t, yaw, Tracker(tracks, arrays["looks"].copy(), last_key), people, entrances)
 
 
-_REST = TypeAdapter(
-    tuple[float | None, float, dict[int, Person], tuple[Entrance, ...], list[GivenId | None], int]
-)
+_REST = TypeAdapter(tuple[float | None, float, dict[int, Person], tuple[Entrance, ...], list[BoxTrack], int])

@@ -4,22 +4,19 @@ Detections are matched in order of confidence, as in ByteTrack (Zhang et al., 20
 looks, as in Deep SORT (Wojke et al., 2017). Everything is timed in seconds, so any frame rate will do.
 """
 
-from dataclasses import dataclass, field, replace
-from typing import Self
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import compress
+from math import log
 
 import numpy as np
 
-from services.arrays import Bools, Floats, Ints
+from services.arrays import Floats, Ints
+from services.pedestrians.filters import kalman_gains
 from services.pedestrians.settings import TRACK_TIMEOUT
 
 GivenId = int | str
-
-# The columns of `Tracker.table`. A box is its centre, width and height; VELOCITY is that of the centre.
-# [[A, B], [B, C]] is the covariance of position and velocity, in box heights. VARIETY is how much the
-# person's look usually changes.
-KEY, SEEN, EVIDENCE, ON_MAP, VARIETY, A, B, C = range(8)
-CENTRE, SIZE, BOX, VELOCITY = slice(8, 10), slice(10, 12), slice(8, 12), slice(12, 14)
-COLUMNS = 14
 
 # The Kalman filter, in box heights: a measurement's variance, and the acceleration noise per s³.
 VARIANCE, AGILITY = 0.01, 0.5
@@ -27,9 +24,10 @@ VARIANCE, AGILITY = 0.01, 0.5
 # Boxes are grown by this factor before they are overlapped, which bridges the steps of a low frame rate.
 GROWTH = 1.3
 
-# The overlap that a match needs: for a confident detection, a doubtful one, and an unconfirmed track.
+# The three kinds of match: an unconfirmed track, a confirmed one with a doubtful detection, and one with a
+# confident detection. Each needs so much overlap, and outranks any number of the kind before it.
 CONFIDENT = 0.7
-LEAST_OVERLAP, LEAST_OVERLAP_IN_DOUBT, LEAST_OVERLAP_TO_CONFIRM = 0.2, 0.4, 0.3
+LEAST_OVERLAP, RANK = np.array([0.3, 0.4, 0.2]), np.array([1, 1e4, 1e8])
 
 # Each sighting adds its score's log odds over those of LEAST_SCORE. So two confident sightings confirm a
 # track, a timid detector needs a few more, and no single one is enough.
@@ -48,165 +46,192 @@ class Detections:
 
     Attributes:
         boxes: (n, 4) left, top, width and height.
-        on_map: (n,) whether the box is a square on the ground, and not in the image.
+        on_map: Whether each box is a square on the ground, and not in the image.
         names: The ids that the caller gave, which are followed as they are.
         looks: (n, d) unit vectors, or zeros for not known.
     """
 
     boxes: Floats
     scores: Floats
-    on_map: Bools
+    on_map: list[bool]
     names: list[GivenId | None]
     looks: Floats
 
 
-@dataclass(frozen=True)
-class Matches:
-    """For each detection, its track's key or 0 while it is not confirmed, and its filtered box."""
+@dataclass(slots=True)
+class BoxTrack:
+    """One person's box, as complex numbers: column + i·row and width + i·height.
 
-    keys: Ints
-    boxes: Floats
+    Attributes:
+        key: 0 until the track is confirmed.
+        a, b, c: The covariance [[a, b], [b, c]] of position and velocity, in box heights.
+        variety: How much the person's look usually changes.
+    """
+
+    name: GivenId | None
+    on_map: bool
+    seen: float
+    centre: complex
+    size: complex
+    key: int = 0
+    evidence: float = 0.0
+    velocity: complex = 0j
+    a: float = VARIANCE
+    b: float = 0.0
+    c: float = 1.0
+    variety: float = FIRST_VARIETY
+
+    @property
+    def box(self) -> tuple[float, float, float, float]:
+        corner = self.centre - self.size / 2
+        return corner.real, corner.imag, self.size.real, self.size.imag
+
+    def correct(self, t: float, centre: complex, size: complex) -> None:
+        """One Kalman step. The size has no velocity, and shares the position's gain."""
+        dt = t - self.seen
+        self.a, self.b, self.c, near, quick = kalman_gains(self.a, self.b, self.c, dt, AGILITY, VARIANCE)
+        ahead = self.centre + dt * self.velocity
+        self.centre = ahead + near * (centre - ahead)
+        self.velocity += quick * (centre - ahead)
+        self.size += near * (size - self.size)
+        self.seen = t
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Tracker:
-    """The open tracks, one row each. Keys count up from 1, and are never used twice."""
+    """The open tracks, with a row of `looks` for each. Keys count up from 1, and are never used twice."""
 
-    table: Floats = field(default_factory=lambda: np.zeros((0, COLUMNS)))
+    tracks: list[BoxTrack] = field(default_factory=list)
     looks: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))
-    names: list[GivenId | None] = field(default_factory=list)
     last_key: int = 0
 
-    def only(self, kept: Bools) -> Self:
-        names = [name for name, is_kept in zip(self.names, kept.tolist(), strict=True) if is_kept]
-        return type(self)(self.table[kept], self.looks[kept], names, self.last_key)
+    def step(self, t: float, found: Detections) -> list[BoxTrack | None]:
+        """Take in a frame. Returns each detection's track; None for one too doubtful to start a track."""
+        self._keep([t - track.seen <= TRACK_TIMEOUT for track in self.tracks])
+        if found.looks.shape[1] not in (0, self.looks.shape[1]):
+            self.looks = np.zeros((len(self.tracks), found.looks.shape[1]), np.float32)
+        rows = self._match(t, found)
 
-    def step(self, t: float, found: Detections) -> tuple[Self, Matches]:
-        tracks = self.only(t - self.table[:, SEEN] <= TRACK_TIMEOUT)
-        if found.looks.shape[1] not in (0, tracks.looks.shape[1]):
-            tracks = replace(tracks, looks=np.zeros((len(tracks.names), found.looks.shape[1]), np.float32))
-        boxes = np.hstack([found.boxes[:, :2] + found.boxes[:, 2:] / 2, found.boxes[:, 2:]])
-        rows = tracks._match(t, boxes, found)
-
-        matched = np.flatnonzero(rows >= 0)
-        tracks._correct(rows[matched], t, boxes[matched], found.looks[matched])
-        is_named = np.array([name is not None for name in found.names], bool)
-        born = np.flatnonzero((rows < 0) & (is_named | (found.scores > LEAST_SCORE)))
-        if len(born):
-            rows[born] = len(tracks.names) + np.arange(len(born))
-            tracks = tracks._with(t, boxes[born], found, born)
-
-        seen, table = np.flatnonzero(rows >= 0), tracks.table
-        table[rows[seen], EVIDENCE] += np.where(is_named, CONFIRMED, _evidence(found.scores))[seen]
-        fresh = np.flatnonzero((table[:, KEY] == 0) & (table[:, EVIDENCE] >= CONFIRMED))
-        table[fresh, KEY] = self.last_key + 1 + np.arange(len(fresh))
-        keys = np.zeros(len(rows), int)
-        keys[seen], boxes[seen] = table[rows[seen], KEY], table[rows[seen], BOX]
-        boxes[:, :2] -= boxes[:, 2:] / 2
+        owners: list[BoxTrack | None] = []
+        for j, ((left, top, width, height), score) in enumerate(
+            zip(found.boxes.tolist(), found.scores.tolist(), strict=True)
+        ):
+            size, name, track = complex(width, height), found.names[j], None
+            centre = complex(left, top) + size / 2
+            if j in rows and self.tracks[rows[j]].on_map == found.on_map[j]:
+                track = self.tracks[rows[j]]
+                track.correct(t, centre, size)
+            elif j in rows:  # a given id that has changed between a box and a place
+                key = self.tracks[rows[j]].key
+                track = self.tracks[rows[j]] = BoxTrack(name, found.on_map[j], t, centre, size, key)
+            elif name is not None or score > LEAST_SCORE:
+                rows[j], track = len(self.tracks), BoxTrack(name, found.on_map[j], t, centre, size)
+                self.tracks.append(track)
+            if track and not track.key:
+                self._consider(track, score)
+            owners.append(track)
+        self._learn_looks(rows, found.looks)
 
         # An unconfirmed track that misses a frame was a ghost.
-        tracks = tracks.only((table[:, KEY] > 0) | (table[:, SEEN] == t))
-        return replace(tracks, last_key=self.last_key + len(fresh)), Matches(keys, boxes)
+        self._keep([track.key > 0 or track.seen == t for track in self.tracks])
+        return owners
 
-    def _match(self, t: float, boxes: Floats, found: Detections) -> Ints:
-        """The row of each detection's track, or -1."""
-        from scipy.optimize import linear_sum_assignment
+    def _keep(self, kept: list[bool]) -> None:
+        if not all(kept):
+            self.tracks, self.looks = list(compress(self.tracks, kept)), self.looks[kept]
 
-        table, dt = self.table, t - self.table[:, SEEN, None]
-        overlap = _overlap(table[:, CENTRE] + table[:, VELOCITY] * dt, table[:, SIZE], boxes)
-        preference = 1 / (1 + 0.5 * dt)
-        if found.looks.shape[1] and len(table):
-            overlap, preference = self._weigh_looks(overlap, preference, dt, boxes, found.looks)
-        overlap *= table[:, ON_MAP, None] == found.on_map
+    def _consider(self, track: BoxTrack, score: float) -> None:
+        odds = (score + 1e-6) / (1 + 1e-6 - score) * (1 - LEAST_SCORE) / LEAST_SCORE
+        track.evidence += min(log(odds), MOST_EVIDENCE)
+        if track.name is not None or track.evidence >= CONFIRMED:
+            self.last_key = track.key = self.last_key + 1
 
-        rows = np.full(len(boxes), -1)
-        named = {name: row for row, name in enumerate(self.names) if name is not None}
-        overlap[list(named.values())] = 0
-        for i, name in enumerate(found.names):
-            if name is not None:
-                rows[i], overlap[:, i] = named.get(name, -1), 0
-
-        is_confirmed, is_confident = table[:, KEY, None] > 0, found.scores >= CONFIDENT
-        for eligible, least in (
-            (is_confirmed & is_confident, LEAST_OVERLAP),
-            (is_confirmed, LEAST_OVERLAP_IN_DOUBT),
-            (~is_confirmed, LEAST_OVERLAP_TO_CONFIRM),
-        ):
-            gain = overlap * preference * (eligible & (overlap >= least))
-            if gain.any():
-                i, j = linear_sum_assignment(gain, maximize=True)
-                is_match = gain[i, j] > 0
-                i, j = i[is_match], j[is_match]
-                rows[j], overlap[i], overlap[:, j] = i, 0, 0
+    def _match(self, t: float, found: Detections) -> dict[int, int]:
+        """For each detection that has a track, that track's row."""
+        named = {track.name: i for i, track in enumerate(self.tracks) if track.name is not None}
+        rows = {j: named[name] for j, name in enumerate(found.names) if name in named}
+        for on_map in set(found.on_map):
+            free = [i for i, track in enumerate(self.tracks) if track.name is None and track.on_map == on_map]
+            new = [j for j, name in enumerate(found.names) if name is None and found.on_map[j] == on_map]
+            if free and new:
+                gain = self._gain(t, free, found, new)
+                pairs = zip(*(side.tolist() for side in _best_pairs()(gain, maximize=True)), strict=True)
+                rows |= {new[j]: free[i] for i, j in pairs if gain[i, j] > 0}
         return rows
 
-    def _weigh_looks(
-        self, overlap: Floats, preference: Floats, dt: Floats, boxes: Floats, looks: Floats
-    ) -> tuple[Floats, Floats]:
-        """Prefer who looks alike, search wider for them, and keep a lost track from who does not."""
-        table = self.table
-        is_known = np.outer(self.looks.any(axis=1), looks.any(axis=1))
-        strangeness = (1 - self.looks @ looks.T) / (ALIKE * table[:, VARIETY, None])
-        gap = np.linalg.norm(table[:, None, CENTRE] - boxes[:, :2], axis=2) / boxes[:, 3]
-        is_back = is_known & (strangeness < 1) & (gap < 0.3 + WALKING_SPEED * dt)
-        overlap = np.maximum(overlap, is_back * LEAST_OVERLAP * (1 + 0.1 / (1 + gap)))
-        overlap[is_known & (strangeness > 3) & (dt > max(dt.min(), 0.3))] = 0
-        return overlap, preference * np.where(is_known, 0.05 + 1 / (1 + strangeness**2), 0.5)
+    def _gain(self, t: float, free: list[int], found: Detections, new: list[int]) -> Floats:
+        """(free, new) the worth of each match; 0 where there can be none."""
+        tracks = [self.tracks[i] for i in free]
+        dt = [t - track.seen for track in tracks]
+        ahead = [
+            (track.centre + track.velocity * wait, track.size) for track, wait in zip(tracks, dt, strict=True)
+        ]
+        boxes = found.boxes.take(new, axis=0)
+        overlap = _overlap(np.array(ahead).view(float), boxes)
+        preference = np.array([[1 / (1 + 0.5 * wait)] for wait in dt])
+        if found.looks.shape[1]:
+            looks = self.looks[free], found.looks[new]
+            preference = preference * _weigh_looks(overlap, tracks, np.array(dt)[:, None], boxes, *looks)
+        kind = np.array([[track.key > 0] for track in tracks]) * (1 + (found.scores.take(new) >= CONFIDENT))
+        return overlap * preference * RANK.take(kind) * (overlap >= LEAST_OVERLAP.take(kind))
 
-    def _correct(self, rows: Ints, t: float, boxes: Floats, looks: Floats) -> None:
-        """One Kalman step for each of these rows, in place."""
-        table = self.table[rows]
-        dt, a, b, c = t - table[:, SEEN], table[:, A], table[:, B], table[:, C]
-        q = AGILITY * dt
-        a, b = a + dt * (2 * b + dt * (c + q / 3)), b + dt * (c + q / 2)
-        s = a + VARIANCE
-        table[:, CENTRE] += table[:, VELOCITY] * dt[:, None]
-        innovation = (boxes - table[:, BOX]) / s[:, None]
-        table[:, BOX] += a[:, None] * innovation
-        table[:, VELOCITY] += b[:, None] * innovation[:, :2]
-        table[:, SEEN], table[:, A], table[:, B], table[:, C] = (
-            t,
-            a * VARIANCE / s,
-            b * VARIANCE / s,
-            c + q - b * b / s,
-        )
-        if looks.shape[1]:
-            before = self.looks[rows]
-            change = np.where(
-                before.any(axis=1) & looks.any(axis=1), 1 - (before * looks).sum(1), table[:, VARIETY]
-            )
+    def _learn_looks(self, rows: dict[int, int], looks: Floats) -> None:
+        if born := len(self.tracks) - len(self.looks):
+            self.looks = np.concatenate([self.looks, np.zeros((born, self.looks.shape[1]), np.float32)])
+        if not (looks.shape[1] and rows):
+            return
+        before, now = self.looks[list(rows.values())], looks[list(rows)]
+        tracks = [self.tracks[i] for i in rows.values()]
+        variety = np.array([track.variety for track in tracks])
+        change = np.where(before.any(axis=1) & now.any(axis=1), 1 - (before * now).sum(1), variety)
 
-            # A look that is far off shows someone else in front, and must not rub off on the track.
-            share = np.where(change < ALIKE * table[:, VARIETY], 0.15, 0.02)
-            table[:, VARIETY] += share * (np.maximum(change, LEAST_VARIETY) - table[:, VARIETY])
-            self.looks[rows] = normalised(before + share[:, None] * looks)
-        self.table[rows] = table
-
-    def _with(self, t: float, boxes: Floats, found: Detections, born: Ints) -> Self:
-        table = np.zeros((len(born), COLUMNS))
-        table[:, [SEEN, VARIETY, A, C]] = t, FIRST_VARIETY, VARIANCE, 1.0
-        table[:, BOX], table[:, ON_MAP] = boxes, found.on_map[born]
-        looks = np.zeros((len(born), self.looks.shape[1]), np.float32)
-        looks[:, : found.looks.shape[1]] = found.looks[born]
-        names = self.names + [found.names[i] for i in born]
-        return type(self)(
-            np.vstack([self.table, table]), np.vstack([self.looks, looks]), names, self.last_key
-        )
+        # A look that is far off shows someone else in front, and must not rub off on the track.
+        share = np.where(change < ALIKE * variety, 0.15, 0.02)
+        self.looks[list(rows.values())] = normalised(before + share[:, None] * now)
+        variety += share * (np.maximum(change, LEAST_VARIETY) - variety)
+        for track, value in zip(tracks, variety.tolist(), strict=True):
+            track.variety = value
 
 
-def _overlap(centres: Floats, sizes: Floats, boxes: Floats) -> Floats:
-    """(tracks, detections) intersection over union of the grown boxes, times the ratio of their heights."""
-    own, other = sizes.T[..., None] * GROWTH, boxes.T[2:, None] * GROWTH
+@cache
+def _best_pairs() -> Callable[..., tuple[Ints, Ints]]:
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment
+
+
+def _overlap(expected: Floats, boxes: Floats) -> Floats:
+    """Intersection over union of the grown boxes, times the ratio of their heights.
+
+    Args:
+        expected: (tracks, 4) centres and sizes.
+        boxes: (detections, 4) corners and sizes.
+    """
+    track, found = expected.T[:, :, None], boxes.T[:, None]
+    own, other = track[2:], found[2:]
     smaller = np.minimum(own, other)
-    shared = np.minimum((own + other) / 2 - np.abs(centres.T[..., None] - boxes.T[:2, None]), smaller)
-    np.maximum(shared, 0, out=shared)
+    # Growing both boxes equals shrinking the distance between them.
+    apart = np.abs(track[:2] - (found[:2] + other / 2)) / GROWTH
+    shared = np.maximum(np.minimum((own + other) / 2 - apart, smaller), 0)
     area = shared[0] * shared[1]
     return area / (own[0] * own[1] + other[0] * other[1] - area) * smaller[1] / np.maximum(own[1], other[1])
 
 
-def _evidence(scores: Floats) -> Floats:
-    odds = (scores + 1e-6) / (1 + 1e-6 - scores) * (1 - LEAST_SCORE) / LEAST_SCORE
-    return np.minimum(np.log(odds), MOST_EVIDENCE)
+def _weigh_looks(
+    overlap: Floats, tracks: list[BoxTrack], dt: Floats, boxes: Floats, known: Floats, looks: Floats
+) -> Floats:
+    """Return a preference for who looks alike.
+
+    It also changes `overlap`, to search wider for them and to keep a lost track from who looks quite unlike.
+    """
+    is_known = np.outer(known.any(axis=1), looks.any(axis=1))
+    strangeness = (1 - known @ looks.T) / np.array([[ALIKE * track.variety] for track in tracks])
+    centres = (boxes[:, :2] + boxes[:, 2:] / 2) @ [1, 1j]
+    gap = np.abs(np.array([[track.centre] for track in tracks]) - centres) / boxes[:, 3]
+    is_back = is_known & (strangeness < 1) & (gap < 0.3 + WALKING_SPEED * dt)
+    np.maximum(overlap, is_back * LEAST_OVERLAP.min() * (1 + 0.1 / (1 + gap)), out=overlap)
+    overlap[is_known & (strangeness > 3) & (dt > max(dt.min(), 0.3))] = 0
+    return np.where(is_known, 0.05 + 1 / (1 + strangeness**2), 0.5)
 
 
 def normalised(looks: Floats) -> Floats:

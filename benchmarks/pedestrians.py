@@ -1,0 +1,206 @@
+"""How fast people are tracked, placed and served: `python -m benchmarks.pedestrians`.
+
+The peer for tracking is the `trackers` package, from the `bench` extra. Redis needs `redis-server`.
+"""
+
+import argparse
+import io
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import httpx
+import numpy as np
+import orjson
+from PIL import Image
+
+from services.arrays import Floats
+from services.pedestrians.boxes import clip
+from services.pedestrians.depth import torso_depths
+from services.pedestrians.tracking import Detections, Tracker
+from services.simulate.rgbd import CAMERA, Renderer, View, boxes_of
+from services.simulate.walkers import Sensor, as_columns, shop
+from tests.support.calls import fitted, ok, post
+from tests.support.servers import Redis, Server
+
+RATE, PEOPLE, POSE, START = 30, 10, (0.0, 0.0, 0.0), 1.75e9
+DOOR = {"name": "door", "a": [4.5, -1.5], "b": [4.5, 1.5], "inside": [9, 0]}
+
+# Everyone is back where they began after this many frames, so that the frames can be sent in a loop.
+LOOP = 120
+
+# What is measured, ours, the peer's, the result, the target, and whether it is met (None with no target).
+Line = tuple[str, str, str, str, str, bool | None]
+
+
+def places(frame: int, people: int) -> np.ndarray:
+    """People who walk in circles in front of the camera, some of them through the door."""
+    rng = np.random.default_rng(0)
+    centres = rng.uniform(3.5, 6.5, people) * np.exp(1j * np.linspace(-0.4, 0.4, people))
+    return centres + 0.6 * np.exp(2j * np.pi * (frame / LOOP + rng.random(people)))
+
+
+def least_seconds(*jobs: Callable[[], object]) -> list[float]:
+    """Each job's shortest CPU time. They take turns, so that a busy spell slows them alike."""
+    seconds = np.empty((5, len(jobs)))
+    for repeat, job in np.ndindex(seconds.shape):
+        start = time.process_time()
+        jobs[job]()
+        seconds[repeat, job] = time.process_time() - start
+    return seconds.min(axis=0).tolist()
+
+
+def twice_as_fast(what: str, frames: int, ours: Callable[[], object], peer: Callable[[], object]) -> Line:
+    own, other = (1e6 * seconds / frames for seconds in least_seconds(ours, peer))
+    return what, f"{own:.0f} µs", f"{other:.0f} µs", f"{other / own:.1f}x", "2x", other >= 2 * own
+
+
+def tracking(people: int) -> Line:
+    what = f"Tracking {people} people, a frame; peer: `trackers` ByteTrack"
+    if find_spec("trackers") is None:
+        return what, "", "not installed", "not measured", "2x", False
+    from supervision import Detections as PeerDetections
+    from trackers import ByteTrackTracker
+
+    rng, own, other = np.random.default_rng(1), [], []
+    for frame in range(LOOP):
+        boxes = boxes_of(CAMERA, POSE, places(frame, people))[rng.random(people) < 0.97]
+        boxes, n = boxes + rng.normal(0, 1.5, boxes.shape), len(boxes)
+        scores = rng.uniform(0.55, 1, n) ** 0.5
+        own.append(Detections(boxes, scores, [False] * n, [None] * n, np.zeros((n, 0))))
+        other.append(
+            PeerDetections(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]), confidence=scores)
+        )
+
+    def ours() -> None:
+        tracker = Tracker()
+        for frame, found in enumerate(own):
+            [track.box for track in tracker.step(frame / RATE, found) if track]
+
+    def peer() -> None:
+        tracker = ByteTrackTracker(frame_rate=RATE)
+        for found in other:
+            tracker.update(found)
+
+    return twice_as_fast(what, LOOP, ours, peer)
+
+
+def histogram_depths(millimetres: np.ndarray, boxes: Floats) -> list[float]:
+    """The usual way: the median depth of the fullest 30 cm of each box's histogram."""
+    depths = []
+    for left, top, width, height in boxes.astype(int).tolist():
+        z = millimetres[top : top + height, left : left + width]
+        z = z[z > 0]
+        peak = 100 * int(np.convolve(np.bincount(z // 100), np.ones(3), "same").argmax())
+        depths.append(np.median(z[(z >= max(peak - 100, 0)) & (z < peak + 200)]))
+    return depths
+
+
+def box_depth(views: list[View], people: int) -> Line:
+    boxes = [clip(view.boxes[:people], CAMERA.width, CAMERA.height)[0] for view in views]
+    metres = [np.where(view.millimetres, view.millimetres / np.float32(1000), np.nan) for view in views]
+    return twice_as_fast(
+        f"Depth of {people} boxes, a frame; peer: histogram clustering",
+        len(views),
+        lambda: list(map(torso_depths, metres, boxes)),
+        lambda: list(map(histogram_depths, (view.millimetres for view in views), boxes)),
+    )
+
+
+def stream(server: Server, path: str, frames: list[tuple[list, bytes]], count: int, camera: str) -> Floats:
+    """Send a camera's frames one after another, as fast as they are answered. Returns each one's seconds."""
+    seconds = np.empty(count)
+    with server.client() as api:
+        for i in range(count):
+            people, depth = frames[i % LOOP]
+            frame = orjson.dumps({"t": START + i / RATE, "camera": camera, "people": people}).decode()
+            start = time.perf_counter()
+            reply = api.post(f"{path}/frames", data={"frame": frame}, files={"depth": depth})
+            seconds[i] = time.perf_counter() - start
+            reply.raise_for_status()
+    assert all(person["state"] != "unknown" for person in reply.json()["people"])
+    return seconds
+
+
+def cpu_seconds(server: Server) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in server.family())
+
+
+def serving(name: str, store: str, views: list[View], seconds: int) -> Iterator[Line]:
+    frames = []
+    for view in views:
+        Image.fromarray(view.millimetres).save(file := io.BytesIO(), "PNG", compress_level=1)
+        frames.append(([{"box": box, "score": 0.95} for box in view.boxes.tolist()], file.getvalue()))
+    rng = np.random.default_rng(2)
+    history = as_columns([Sensor().see(track, rng) for track in shop(rng, people=300).tracks], START - 1e5)
+    cameras = dict.fromkeys(("warm", "left", "right"), CAMERA.model_dump())
+
+    with Server(store, workers=1) as server, ThreadPoolExecutor(2) as pool:
+        path = fitted(server.api, "pedestrians", history, entrances=[DOOR], cameras=cameras)
+        stream(server, path, frames, RATE, "warm")
+        busy = cpu_seconds(server)
+        waits = list(pool.map(partial(stream, server, path, frames, seconds * RATE), ("left", "right")))
+        busy = cpu_seconds(server) - busy
+        assert sum(ok(server.api.get(f"{path}/counts"))["in"]["door"])
+        rate = min(1 / each.mean() for each in waits)
+        median, worst = 1000 * np.quantile(waits, [0.5, 0.99])
+        what = f"Two cameras on one worker, {name}: {PEOPLE} people, 640 × 480 depth, a fitted model"
+        yield (
+            what,
+            f"{median:.1f} ms, p99 {worst:.1f} ms",
+            "",
+            f"{rate:.0f} Hz each",
+            f"{RATE} Hz",
+            rate >= RATE,
+        )
+        yield (
+            "The server's CPU time for each of those frames",
+            f"{1000 * busy / np.size(waits):.1f} ms",
+            "",
+            "",
+            "",
+            None,
+        )
+        if name == "SQLite":
+            yield from queries(server.api, path, history)
+
+
+def queries(api: httpx.Client, path: str, history: dict[str, np.ndarray]) -> Iterator[Line]:
+    for rows, repeats in (30, 50), (len(history["t"]), 2):
+        body = {name: column[:rows] for name, column in history.items()}
+        seconds = min(post(api, f"{path}/analyze", body).raise_for_status().elapsed for _ in range(repeats))
+        yield f"`analyze`, {rows:,} rows", f"{1000 * seconds.total_seconds():.1f} ms", "", "", "", None
+    start = time.perf_counter()
+    assert ok(api.post(f"{path}/fit", params={"wait": 60}))["status"] == "done"
+    yield "A fit on 300 tracks", f"{time.perf_counter() - start:.1f} s", "", "", "", None
+
+
+def lines(seconds: int) -> Iterator[Line]:
+    yield from map(tracking, (3, PEOPLE, 50))
+    renderer, rng = Renderer(), np.random.default_rng(0)
+    views = [renderer.view(POSE, places(frame, PEOPLE), rng) for frame in range(LOOP)]
+    yield from (box_depth(views[::4], people) for people in (3, PEOPLE))
+    with tempfile.TemporaryDirectory() as folder:
+        yield from serving("SQLite", f"sqlite:///{folder}/store.db", views, seconds)
+        if shutil.which("redis-server"):
+            with Redis(Path(folder) / "redis") as redis:
+                yield from serving("Redis", redis.url, views, seconds)
+        else:
+            yield "Two cameras on one worker, Redis", "", "", "not measured", f"{RATE} Hz", False
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, default=10, help="of frames from each camera")
+    print("| Measure | Robocast | Peer | Result | Target | Met |\n|---|---|---|---|---|---|")
+    for *cells, is_met in lines(parser.parse_args().seconds):
+        print("| " + " | ".join([*cells, {True: "yes", False: "no", None: ""}[is_met]]) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
