@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby, islice
 
-import numpy as np
-
 from models_store import logs, models
 from models_store.blobs import Staging
 from models_store.chunks import BATCH, Chunk, join, layout_of
@@ -38,12 +36,11 @@ class Rewrite:
     def removed(self) -> int:
         return sum(chunk.rows for chunk in self.old.values()) - sum(chunk.rows for chunk in self.new.values())
 
-    def keep(self, number: int, chunk: Chunk, columns: Arrays, kept: np.ndarray, staging: Staging) -> None:
-        """Keep only some rows of one entry."""
-        if not kept.all():
-            self.old[number] = chunk
-            if kept.any():
-                self.new[number] = Chunk.of({name: column[kept] for name, column in columns.items()}, staging)
+    def put(self, number: int, chunk: Chunk, columns: Arrays, staging: Staging) -> None:
+        """Put these rows, which may be none, in place of one entry."""
+        self.old[number] = chunk
+        if len(next(iter(columns.values()))):
+            self.new[number] = Chunk.of(columns, staging)
 
     def apply(self, tx: Transaction, model: ModelRecord) -> None:
         """Changes the record, and leaves saving it to the caller."""
@@ -70,7 +67,8 @@ def without_batch(
         for number, chunk in islice(logs.entries(store, model, log, wanted, page=1), 1):
             if chunk.merged:
                 columns = chunk.read(store, number)
-                rewrite.keep(number, chunk, columns, columns[BATCH] != wanted, staging)
+                kept = columns[BATCH] != wanted
+                rewrite.put(number, chunk, {name: rows[kept] for name, rows in columns.items()}, staging)
             elif number == wanted:
                 rewrite.old[number] = chunk
         if rewrite.removed:
@@ -79,13 +77,16 @@ def without_batch(
     raise NotFound(f"The model holds no batch {batch!r}. An upload's reply gives its batch.")
 
 
-def without_rows(
-    store: Store, staging: Staging, model: ModelRecord, log: str, unwanted: Callable[[Arrays], np.ndarray]
+def edited(
+    store: Store, staging: Staging, model: ModelRecord, log: str, edit: Callable[[Arrays], Arrays]
 ) -> Rewrite:
+    """`edit` gets the columns of each entry, and returns them as they should be. It must keep every column."""
     rewrite = Rewrite(model, log)
     for number, chunk in logs.entries(store, model, log):
         columns = chunk.read(store, number if chunk.merged else None)
-        rewrite.keep(number, chunk, columns, ~unwanted(columns), staging)
+        left = edit(columns)
+        if any(left[name].tobytes() != column.tobytes() for name, column in columns.items()):
+            rewrite.put(number, chunk, left, staging)
     return rewrite
 
 
@@ -122,8 +123,12 @@ def _merge_some(store: Store, note: str) -> bool:
             assert model is not None
             rewrite.apply(tx, model)
             state = model.log(log)
-            # The last entry may still be small, so the next merge starts with it.
-            state.merge_from = found[-1][0] if found else 0
+            done = [
+                number + 1
+                for number, chunk in (dict(found) | rewrite.new).items()
+                if chunk.size >= MERGED_SIZE
+            ]
+            state.merge_from = max([state.merge_from, *done] if rewrite.old or not more else [found[-1][0]])
             if not more:
                 state.loose = 0
                 tx.delete(logs.UNTIDY, note)
@@ -134,13 +139,18 @@ def _merge_some(store: Store, note: str) -> bool:
 
 
 def _runs(entries: list[tuple[int, Chunk]]) -> list[list[tuple[int, Chunk]]]:
-    """Neighbouring small entries that together come to about `MERGED_SIZE`."""
+    """Neighbours to merge, found from the newest back.
+
+    A merged entry joins only once those after it have grown to half its size. So a log has few entries, and yet
+    each row is written only a few times.
+    """
     runs: list[list[tuple[int, Chunk]]] = []
-    size = MERGED_SIZE
-    for number, chunk in entries:
-        if size >= MERGED_SIZE or chunk.size >= MERGED_SIZE:
+    size = 0
+    for number, chunk in reversed(entries):
+        outweighs = chunk.size >= MERGED_SIZE or (chunk.merged and chunk.size > 2 * size)
+        if not runs or outweighs or size >= MERGED_SIZE:
             runs.append([])
             size = 0
         runs[-1].append((number, chunk))
         size += chunk.size
-    return [run for run in runs if len(run) > 1]
+    return [run[::-1] for run in runs if len(run) > 1]

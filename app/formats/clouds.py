@@ -1,10 +1,9 @@
 """Point clouds: PCD, PLY, LAS, LAZ and XYZ, each recognised by its content, and tables of points."""
 
+import codecs
 import io
 import re
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.formats.columns import Column, ReadOptions, Rows
+from app.formats.headers import find_header
 from app.formats.rows import check_rows
 from app.formats.tables import is_json, read_upload
-from app.formats.unpack import check_unpacked, gunzip
+from app.formats.unpack import check_unpacked, gunzip, reading, to_utf8
 from app.limits import Limits
 from services.errors import InvalidInput, TooLarge
 
@@ -23,16 +23,14 @@ Y = Column("y", "coordinate", ("northing", "north"))
 Z = Column("z", "coordinate", ("height", "elevation", "altitude"))
 
 _HEAD = 2**16
+_TITLE_LINES = 5
 _PCD = re.compile(rb"(?:\s*#.*\n)*\s*(?:VERSION|FIELDS)\s")
 _PCD_END = re.compile(rb"^DATA[ \t]+\w+[ \t]*\r?\n", re.M)
 _PLY = re.compile(rb"ply\s*\n", re.I)
 _PLY_VERTICES = re.compile(rb"^element\s+vertex\s+(\d{1,18})\s", re.M)
-# Comments, blank lines and a count of points may come before the first line of three or more numbers.
-_NUMBER = rb"(?:[-+]?[\d.][\d.,]*+(?:e[-+]?\d+)?|-?nan)"
-_XYZ = re.compile(
-    rb"(?:\xef\xbb\xbf)?((?:[ \t]*+(?:(?:#|//|%)[^\r\n]*+|\d++[ \t]*+)?[\r\n]){0,200}+)[ \t]*+"
-    rb"((?:" + _NUMBER + rb"[ \t;,]*+)++)(?:[\r\n]|$)",
-    re.I,
+# A line of numbers and nothing else, other than a lone count of points.
+_FIRST_NUMBERS = re.compile(
+    rb"^(?![ \t]*+\d++\s*?$)[ \t]*+(?:(?:[-+]?[\d.][\d.,]*+(?:e[-+]?\d+)?|-?nan)[ \t;,]*+)++\r?$", re.I | re.M
 )
 
 
@@ -51,21 +49,9 @@ def read_cloud(data: bytes, options: ReadOptions, z: Column = Z) -> Rows:
     if data.startswith(b"LASF"):
         from app.formats.las import read_las
 
-        with _reading("LAS"):
-            return _checked(read_las(data, options.limits), options.limits)
+        with reading("LAS"):
+            return checked_points(read_las(data, options.limits), options.limits)
     return _read_ply(data, options.limits) if _PLY.match(data) else _read_pcd(data, options)
-
-
-@contextmanager
-def _reading(form: str) -> Iterator[None]:
-    """The libraries meet a damaged file with whatever error their next step happens to raise."""
-    try:
-        yield
-    except (InvalidInput, TooLarge):
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise InvalidInput(f"The {form} file is damaged or cut short: {cause}") from None
 
 
 def _require_all(form: str, found: int, stated: int) -> None:
@@ -75,7 +61,7 @@ def _require_all(form: str, found: int, stated: int) -> None:
         )
 
 
-def _checked(axes: list[NDArray[Any]], limits: Limits) -> Rows:
+def checked_points(axes: list[NDArray[Any]], limits: Limits) -> Rows:
     # A signalling NaN warns as it is widened.
     with np.errstate(invalid="ignore"):
         axes = [np.array(axis, np.float64) for axis in axes]
@@ -98,7 +84,7 @@ def _read_pcd(data: bytes, options: ReadOptions) -> Rows:
     if not (end := _PCD_END.search(data, 0, _HEAD)):
         raise InvalidInput("The PCD file's header has no DATA line. It is cut short or damaged.")
     lines = [line.strip() for line in data[: end.end()].decode(errors="replace").splitlines()]
-    with _reading("PCD"):
+    with reading("PCD"):
         # Versions before 0.7 differ only in lacking lines that have defaults, and COUNT may be left out.
         fields = next((line.split()[1:] for line in lines if line.startswith("FIELDS")), [])
         given = [line for line in lines if not line.startswith("VERSION")]
@@ -112,7 +98,7 @@ def _read_pcd(data: bytes, options: ReadOptions) -> Rows:
         )
 
     body = data[end.end() :]
-    with _reading("PCD"):
+    with reading("PCD"):
         dtype = header.build_dtype()
         if header.data == "ascii":
             # The table reader is quicker, keeps every digit of a UTM coordinate, and names a bad row.
@@ -129,7 +115,7 @@ def _read_pcd(data: bytes, options: ReadOptions) -> Rows:
             if len(body) < 8 + packed:
                 raise InvalidInput(f"The PCD file is cut short by {8 + packed - len(body):,} bytes.")
         points = PointCloud.from_fileobj(io.BytesIO(header.compose_header().encode() + body)).pc_data  # type: ignore[arg-type]
-        return _checked([points[axis] for axis in "xyz"], options.limits)
+        return checked_points([points[axis] for axis in "xyz"], options.limits)
 
 
 def _read_ply(data: bytes, limits: Limits) -> Rows:
@@ -145,28 +131,34 @@ def _read_ply(data: bytes, limits: Limits) -> Rows:
         # trimesh keeps an array for each line. A mesh has about two faces to a vertex.
         check_rows(lines // 3, limits, query=False)
         _require_all("PLY", min(lines, count), count)
-    with _reading("PLY"):
+    with reading("PLY"):
         loaded = load_ply(io.BytesIO(data), fix_texture=False, skip_materials=True) if count else {}
         vertices = loaded.get("vertices", np.empty((0, 3)))
         _require_all("PLY", len(vertices), count)
-        return _checked(list(vertices.T), limits)
+        return checked_points(list(vertices.T), limits)
 
 
 def _read_table(data: bytes, options: ReadOptions, z: Column) -> Rows:
     """A table with a header, or XYZ: lines that start with those three numbers."""
-    found = None if is_json(data) else _XYZ.match(data, 0, _HEAD)
-    separator, width = _separator(found[2].decode().strip()) if found else ("", 0)
-    # A comment above the numbers may be their header.
-    named = found and all(re.search(rb"(?<![a-z])%c(?![a-z])" % axis, found[1].lower()) for axis in b"xyz")
-    if named:
-        try:
-            return read_upload(data.replace(b"//", b"", 1), (X, Y, z), options)
-        except InvalidInput:
-            pass
-    if not found or width < 3 or options.columns:
+    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = to_utf8(data)
+    first = None if options.columns or is_json(data) else _FIRST_NUMBERS.search(data, 0, _HEAD)
+    separator, width = _separator(first[0].decode().strip()) if first else ("", 0)
+    if not first or width < 3 or b"\0" in (above := data[: first.start()]):
         return read_upload(data, (X, Y, z), options)
+
+    lines = [line.strip() for line in above.decode(errors="replace").splitlines()]
+    if sum(bool(line) and line[0] not in "#%/" for line in lines) > _TITLE_LINES:
+        return read_upload(data, (X, Y, z), options)
+    for line in lines:
+        cells = line.lstrip("#%/").split(separator.strip() or None)
+        # A line with a cell for each number is a header, known or not. Any other is a title or a comment.
+        looks_like_a_row = len(cells) == width and line[:1] not in "#%/"
+        if looks_like_a_row or find_header([cells], (X, Y, z), options) == 0:
+            # CloudCompare starts its header with //.
+            return read_upload(above.replace(b"//", b"") + data[first.start() :], (X, Y, z), options)
     names = ["x", "y", "z", *["other"] * (width - 3)]
-    return _with_header(data[found.end(1) :], names, separator, found[1].count(b"\n"), options)
+    return _with_header(data[first.start() :], names, separator, len(lines), options)
 
 
 def _separator(line: str) -> tuple[str, int]:

@@ -5,6 +5,8 @@ import gzip
 import io
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from app.limits import MB, Limits
 from services.errors import InvalidInput, TooLarge
@@ -31,11 +33,14 @@ def gunzip(data: bytes, limits: Limits) -> bytes:
     if not data.startswith(GZIP):
         return data
     plain = io.BytesIO()
+    # The file ends with its size. One that is too large, or only seems so for being cut short, is not kept.
+    keep = int.from_bytes(data[-4:], "little") <= limits.max_unpacked_bytes
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
             while piece := file.read(MB):
-                check_unpacked(plain.tell() + len(piece), limits, "The gzip file")
-                plain.write(piece)
+                check_unpacked(file.tell(), limits, "The gzip file")
+                if keep:
+                    plain.write(piece)
     except _DAMAGE as error:
         raise InvalidInput(f"The gzip file is damaged or cut short: {error}.") from None
     return plain.getvalue()
@@ -86,3 +91,15 @@ def _is_utf8(data: bytes) -> bool:
     except UnicodeDecodeError:
         return False
     return True
+
+
+@contextmanager
+def reading(form: str) -> Iterator[None]:
+    """For libraries that meet a damaged file with whatever error their next step happens to raise."""
+    try:
+        yield
+    except (InvalidInput, TooLarge):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InvalidInput(f"The {form} file is damaged or cut short: {cause}") from None

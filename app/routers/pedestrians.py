@@ -69,7 +69,7 @@ async def analyze(call: Call, name: ModelName, params: Annotated[TableParams, Qu
         crossings = [crossing_reply(ids[crossing.row], crossing) for crossing in crossed]
         return {"version": active.version, **answer_columns(answers, settings), "crossings": crossings}
 
-    return await answer_rows(call, COLUMNS, params, settings, answer, ("robot",), _read_tracks)
+    return await answer_rows(call, COLUMNS, params, settings, answer, ("robot",), read=_read_tracks)
 
 
 def _read_tracks(

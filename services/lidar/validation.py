@@ -1,7 +1,5 @@
 """Folds of the log, and what a network that never saw a frame expects there."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from services.arrays import Bools, Floats, Ints
@@ -10,7 +8,10 @@ from services.lidar.frames import Frames
 from services.lidar.kinematics import Arm
 from services.lidar.mixture import Mixture
 
-FOLDS, BLOCKS_PER_FOLD = 4, 6
+# The ensemble has a member per fold, and each fold is hidden from this many. With two, held-out frames show how
+# members disagree, which is the best sign of a pose that the log did not pin down.
+FOLDS, BLIND = 8, 2
+BLOCKS_PER_FOLD = 3
 # A log too long to validate whole gives this many unbroken stretches.
 STRETCHES = 48
 WIDENINGS = np.geomspace(0.9, 2.5, 10, dtype=np.float32)
@@ -25,6 +26,11 @@ def folds(n: int, rng: np.random.Generator) -> Ints:
     return blocks[np.arange(n) * len(blocks) // n]
 
 
+def blind_members(fold: Ints) -> Ints:
+    """(..., BLIND) the members of the ensemble that are trained without each fold."""
+    return (fold[..., None] + np.arange(BLIND)) % FOLDS
+
+
 def stretches(n: int, most: int) -> Ints:
     """All of n rows, or about `most` of them in evenly spread runs."""
     if n <= most:
@@ -34,10 +40,12 @@ def stretches(n: int, most: int) -> Ints:
 
 
 def held_out(density: Density, arm: Arm | None, frames: Frames, fold: Ints) -> Mixture:
-    """At each frame, the distribution from the member that was trained without it."""
+    """At each frame, the distribution from the members that were trained without it."""
     blocks = np.union1d(np.flatnonzero(np.diff(fold)) + 1, np.arange(0, len(fold), 512))[1:]
     parts = [
-        density.member(fold[rows[0]])(inputs(density.lagged(frames.q[rows], frames.dq[rows]), arm)[0])
+        density.members(blind_members(fold[rows[0]]))(
+            inputs(density.lagged(frames.q[rows], frames.dq[rows]), arm)[0]
+        )
         for rows in np.split(np.arange(len(fold)), blocks)
     ]
     weight, mean, scale = (
@@ -47,6 +55,9 @@ def held_out(density: Density, arm: Arm | None, frames: Frames, fold: Ints) -> M
 
 
 def widening(mixture: Mixture, y: Floats, counts: Bools) -> Floats:
-    """Per channel, the factor on the scales that makes the held-out readings most likely."""
-    fits = [(np.log(replace(mixture, scale=mixture.scale * w).density(y)) * counts).sum(0) for w in WIDENINGS]
-    return WIDENINGS[np.argmax(fits, 0)]
+    """Per channel, the root of the factor on the scales that makes the held-out readings most likely.
+
+    Only the root, because the whole ensemble's spread covers much of what two members miss.
+    """
+    fits = [(np.log(mixture.widened(factor).density(y)) * counts).sum(0) for factor in WIDENINGS]
+    return np.sqrt(WIDENINGS[np.argmax(fits, 0)])
