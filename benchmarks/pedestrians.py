@@ -19,23 +19,23 @@ import numpy as np
 import orjson
 from PIL import Image
 
+from benchmarks.report import against, duration, table
 from services.arrays import Floats
 from services.pedestrians.boxes import clip
 from services.pedestrians.depth import torso_depths
 from services.pedestrians.tracking import Detections, Tracker
 from services.simulate.rgbd import CAMERA, Renderer, View, boxes_of
 from services.simulate.walkers import Sensor, as_columns, shop
-from tests.support.calls import fitted, ok, post
+from tests.support.calls import fit, fitted, ok, post
 from tests.support.servers import Redis, Server
 
-RATE, PEOPLE, POSE, START = 30, 10, (0.0, 0.0, 0.0), 1.75e9
+RATE, PEOPLE, TRACKS, POSE, START = 30, 10, 300, (0.0, 0.0, 0.0), 1.75e9
 DOOR = {"name": "door", "a": [4.5, -1.5], "b": [4.5, 1.5], "inside": [9, 0]}
 
 # Everyone is back where they began after this many frames, so that the frames can be sent in a loop.
 LOOP = 120
 
-# What is measured, ours, the peer's, the result, the target, and whether it is met (None with no target).
-Line = tuple[str, str, str, str, str, bool | None]
+Row = tuple[object, ...]
 
 
 def places(frame: int, people: int) -> np.ndarray:
@@ -55,15 +55,15 @@ def least_seconds(*jobs: Callable[[], object]) -> list[float]:
     return seconds.min(axis=0).tolist()
 
 
-def twice_as_fast(what: str, frames: int, ours: Callable[[], object], peer: Callable[[], object]) -> Line:
-    own, other = (1e6 * seconds / frames for seconds in least_seconds(ours, peer))
-    return what, f"{own:.0f} µs", f"{other:.0f} µs", f"{other / own:.1f}x", "2x", other >= 2 * own
+def twice_as_fast(what: str, frames: int, ours: Callable[[], object], peer: Callable[[], object]) -> Row:
+    own, other = (seconds / frames for seconds in least_seconds(ours, peer))
+    return what, duration(own), duration(other), *against(other / own, at_least=2)
 
 
-def tracking(people: int) -> Line:
-    what = f"Tracking {people} people, a frame; peer: `trackers` ByteTrack"
+def tracking(people: int) -> Row:
+    what = f"Tracking {people} people; peer: `trackers` ByteTrack"
     if find_spec("trackers") is None:
-        return what, "", "not installed", "not measured", "2x", False
+        return what, "", "not installed", "", "not measured"
     from supervision import Detections as PeerDetections
     from trackers import ByteTrackTracker
 
@@ -101,11 +101,11 @@ def histogram_depths(millimetres: np.ndarray, boxes: Floats) -> list[float]:
     return depths
 
 
-def box_depth(views: list[View], people: int) -> Line:
+def box_depth(views: list[View], people: int) -> Row:
     boxes = [clip(view.boxes[:people], CAMERA.width, CAMERA.height)[0] for view in views]
     metres = [np.where(view.millimetres, view.millimetres / np.float32(1000), np.nan) for view in views]
     return twice_as_fast(
-        f"Depth of {people} boxes, a frame; peer: histogram clustering",
+        f"Depth of {people} boxes; peer: histogram clustering",
         len(views),
         lambda: list(map(torso_depths, metres, boxes)),
         lambda: list(map(histogram_depths, (view.millimetres for view in views), boxes)),
@@ -131,75 +131,67 @@ def cpu_seconds(server: Server) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in server.family())
 
 
-def serving(name: str, store: str, views: list[View], seconds: int) -> Iterator[Line]:
-    frames = []
-    for view in views:
-        Image.fromarray(view.millimetres).save(file := io.BytesIO(), "PNG", compress_level=1)
-        frames.append(([{"box": box, "score": 0.95} for box in view.boxes.tolist()], file.getvalue()))
-    rng = np.random.default_rng(2)
-    history = as_columns([Sensor().see(track, rng) for track in shop(rng, people=300).tracks], START - 1e5)
-    cameras = dict.fromkeys(("warm", "left", "right"), CAMERA.model_dump())
-
-    with Server(store, workers=1) as server, ThreadPoolExecutor(2) as pool:
-        path = fitted(server.api, "pedestrians", history, entrances=[DOOR], cameras=cameras)
-        stream(server, path, frames, RATE, "warm")
-        busy = cpu_seconds(server)
-        waits = list(pool.map(partial(stream, server, path, frames, seconds * RATE), ("left", "right")))
-        busy = cpu_seconds(server) - busy
-        assert sum(ok(server.api.get(f"{path}/counts"))["in"]["door"])
-        rate = min(1 / each.mean() for each in waits)
-        median, worst = 1000 * np.quantile(waits, [0.5, 0.99])
-        what = f"Two cameras on one worker, {name}: {PEOPLE} people, 640 × 480 depth, a fitted model"
-        yield (
-            what,
-            f"{median:.1f} ms, p99 {worst:.1f} ms",
-            "",
-            f"{rate:.0f} Hz each",
-            f"{RATE} Hz",
-            rate >= RATE,
+def serving(server: Server, path: str, frames: list[tuple[list, bytes]], seconds: int) -> Row:
+    stream(server, path, frames, RATE, "warm")
+    busy = cpu_seconds(server)
+    with ThreadPoolExecutor(2) as pool:
+        waits = np.array(
+            list(pool.map(partial(stream, server, path, frames, seconds * RATE), ("left", "right")))
         )
-        yield (
-            "The server's CPU time for each of those frames",
-            f"{1000 * busy / np.size(waits):.1f} ms",
-            "",
-            "",
-            "",
-            None,
-        )
-        if name == "SQLite":
-            yield from queries(server.api, path, history)
+    busy = (cpu_seconds(server) - busy) / waits.size
+    assert sum(ok(server.api.get(f"{path}/counts"))["in"]["door"])
+    times = *np.quantile(waits, [0.5, 0.99]), busy
+    return *map(duration, times), *against(1 / waits.mean(axis=1).max(), at_least=RATE)
 
 
-def queries(api: httpx.Client, path: str, history: dict[str, np.ndarray]) -> Iterator[Line]:
+def queries(api: httpx.Client, path: str, history: dict[str, np.ndarray]) -> Iterator[Row]:
     for rows, repeats in (30, 50), (len(history["t"]), 2):
         body = {name: column[:rows] for name, column in history.items()}
-        seconds = min(post(api, f"{path}/analyze", body).raise_for_status().elapsed for _ in range(repeats))
-        yield f"`analyze`, {rows:,} rows", f"{1000 * seconds.total_seconds():.1f} ms", "", "", "", None
+        least = min(post(api, f"{path}/analyze", body).raise_for_status().elapsed for _ in range(repeats))
+        yield f"`analyze`, {rows:,} rows", duration(least.total_seconds())
     start = time.perf_counter()
-    assert ok(api.post(f"{path}/fit", params={"wait": 60}))["status"] == "done"
-    yield "A fit on 300 tracks", f"{time.perf_counter() - start:.1f} s", "", "", "", None
+    fit(api, path)
+    yield f"A fit on {TRACKS} tracks", duration(time.perf_counter() - start)
 
 
-def lines(seconds: int) -> Iterator[Line]:
-    yield from map(tracking, (3, PEOPLE, 50))
-    renderer, rng = Renderer(), np.random.default_rng(0)
-    views = [renderer.view(POSE, places(frame, PEOPLE), rng) for frame in range(LOOP)]
-    yield from (box_depth(views[::4], people) for people in (3, PEOPLE))
-    with tempfile.TemporaryDirectory() as folder:
-        yield from serving("SQLite", f"sqlite:///{folder}/store.db", views, seconds)
-        if shutil.which("redis-server"):
-            with Redis(Path(folder) / "redis") as redis:
-                yield from serving("Redis", redis.url, views, seconds)
-        else:
-            yield "Two cameras on one worker, Redis", "", "", "not measured", f"{RATE} Hz", False
+def stores(folder: str) -> Iterator[tuple[str, str]]:
+    yield "SQLite", f"sqlite:///{folder}/store.db"
+    if shutil.which("redis-server"):
+        with Redis(Path(folder) / "redis") as redis:
+            yield "Redis", redis.url
+    else:
+        print("\nRedis is not measured: redis-server is not installed.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=10, help="of frames from each camera")
-    print("| Measure | Robocast | Peer | Result | Target | Met |\n|---|---|---|---|---|---|")
-    for *cells, is_met in lines(parser.parse_args().seconds):
-        print("| " + " | ".join([*cells, {True: "yes", False: "no", None: ""}[is_met]]) + " |", flush=True)
+    seconds = parser.parse_args().seconds
+
+    renderer, rng = Renderer(), np.random.default_rng(0)
+    views = [renderer.view(POSE, places(frame, PEOPLE), rng) for frame in range(LOOP)]
+    steps = [*map(tracking, (3, PEOPLE, 50)), *(box_depth(views[::4], people) for people in (3, PEOPLE))]
+    table("Pedestrians: CPU time for a frame", ["Step", "Robocast", "Peer", "Times as fast", "Target"], steps)
+
+    frames = []
+    for view in views:
+        Image.fromarray(view.millimetres).save(file := io.BytesIO(), "PNG", compress_level=1)
+        frames.append(([{"box": box, "score": 0.95} for box in view.boxes.tolist()], file.getvalue()))
+    history = as_columns([Sensor().see(track, rng) for track in shop(rng, TRACKS).tracks], START - 1e5)
+    cameras = dict.fromkeys(("warm", "left", "right"), CAMERA.model_dump())
+    live, asked = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        for name, store in stores(folder):
+            with Server(store, workers=1) as server:
+                path = fitted(server.api, "pedestrians", history, entrances=[DOOR], cameras=cameras)
+                live.append((name, *serving(server, path, frames, seconds)))
+                asked = asked or list(queries(server.api, path, history))
+    table(
+        f"Pedestrians: two cameras on one worker, each with {PEOPLE} people and a 640 × 480 depth PNG",
+        ["Store", "Median", "99th percentile", "Server CPU a frame", "Frames a second, each", "Target"],
+        live,
+    )
+    table("Pedestrians: tracks over HTTP", ["Call", "Time"], asked)
 
 
 if __name__ == "__main__":

@@ -105,9 +105,17 @@ class Examples:
             "has_stopped": left >= 0.5,
         }
 
-    def motion_table(self) -> tuple[Floats, Floats]:
-        """The motion network's inputs and targets. Every row comes twice, the second time in a mirror."""
+    def motion_table(self, prior: Arrays | None = None) -> tuple[Floats, Floats]:
+        """The motion network's inputs and targets. Every row comes twice, the second time in a mirror.
+
+        Args:
+            prior: Weights that get half the say on who has stopped. A smoothed track is a poor witness of that.
+        """
         x, then = networks.motion_features(self.now, self.past), self.outcomes()
+        if prior:
+            then["stopped"] = (
+                then["stopped"] + networks.predict_motion(prior, self.now, self.past).p_stopped
+            ) / 2
         straight, forward = networks.straight_on(self.now)
         turned = np.column_stack([then["future"] - straight, then["heading"]]) / forward[:, None]
         rest = [then[name] for name in ("has_future", "has_heading", "stopped", "has_stopped")]

@@ -29,7 +29,6 @@ REAL_DOOR_REPEATS = 4
 
 # A door gives one label a person, so that network keeps only this share of its change.
 DOOR_SHARE = 0.5
-STOPPED_SHARE = 0.5
 
 # The report's figures come from the newest tracks, which a trial fit leaves out, once there are enough.
 HELD_OUT, MIN_TRACKS_TO_VALIDATE = 0.2, 20
@@ -80,10 +79,9 @@ def newest_tracks(observations: Columns) -> list[Track]:
 
 def _tune(examples: Examples, real_doors: int, rng: np.random.Generator) -> Arrays:
     steps = min(STEPS_PER_TRACK * len(np.unique(examples.track)), MAX_STEPS)
-    x, y = examples.motion_table()
-    stopped = networks.sigmoid(networks.run(first_day_weights(), "motion", x)[:, -1])
-    y[:, -2] += (1 - STOPPED_SHARE) * (stopped - y[:, -2])
-    start = train(first_day_weights(), "motion", [(x, y)], steps, RATE, rng)
+    start = train(
+        first_day_weights(), "motion", [examples.motion_table(first_day_weights())], steps, RATE, rng
+    )
     tables = examples.door_tables(start, rng)
     tuned = train(start, "door", tables + tables[:real_doors] * (REAL_DOOR_REPEATS - 1), steps, RATE, rng)
     return {name: w + np.float32(DOOR_SHARE) * (tuned[name] - w) for name, w in start.items()}

@@ -24,6 +24,10 @@ VARIANCE, AGILITY = 0.01, 0.5
 # Boxes are grown by this factor before they are overlapped, which bridges the steps of a low frame rate.
 GROWTH = 1.3
 
+# A new track has no velocity yet. When frames are more than so many seconds apart, its box grows by so many
+# heights a second, or a detector that manages one frame a second could confirm nobody who walks.
+SLOW_FRAME, SEARCH = 0.2, 2.0
+
 # The three kinds of match: an unconfirmed track, a confirmed one with a doubtful detection, and one with a
 # confident detection. Each needs so much overlap, and outranks any number of the kind before it.
 CONFIDENT = 0.7
@@ -85,6 +89,13 @@ class BoxTrack:
     def box(self) -> tuple[float, float, float, float]:
         corner = self.centre - self.size / 2
         return corner.real, corner.imag, self.size.real, self.size.imag
+
+    def expected(self, dt: float) -> tuple[complex, complex, complex]:
+        """The centre and size after dt seconds, and by how much to grow the box on each axis."""
+        growth = complex(GROWTH, GROWTH)
+        if not self.key and dt > SLOW_FRAME:
+            growth += SEARCH * (dt - SLOW_FRAME) * complex(self.size.imag / self.size.real, 1)
+        return self.centre + dt * self.velocity, self.size, growth
 
     def correct(self, t: float, centre: complex, size: complex) -> None:
         """One Kalman step. The size has no velocity, and shares the position's gain."""
@@ -163,9 +174,7 @@ class Tracker:
         """(free, new) the worth of each match; 0 where there can be none."""
         tracks = [self.tracks[i] for i in free]
         dt = [t - track.seen for track in tracks]
-        ahead = [
-            (track.centre + track.velocity * wait, track.size) for track, wait in zip(tracks, dt, strict=True)
-        ]
+        ahead = [track.expected(wait) for track, wait in zip(tracks, dt, strict=True)]
         boxes = found.boxes.take(new, axis=0)
         overlap = _overlap(np.array(ahead).view(float), boxes)
         preference = np.array([[1 / (1 + 0.5 * wait)] for wait in dt])
@@ -204,14 +213,14 @@ def _overlap(expected: Floats, boxes: Floats) -> Floats:
     """Intersection over union of the grown boxes, times the ratio of their heights.
 
     Args:
-        expected: (tracks, 4) centres and sizes.
+        expected: (tracks, 6) from `BoxTrack.expected`.
         boxes: (detections, 4) corners and sizes.
     """
     track, found = expected.T[:, :, None], boxes.T[:, None]
-    own, other = track[2:], found[2:]
+    own, other = track[2:4], found[2:]
     smaller = np.minimum(own, other)
     # Growing both boxes equals shrinking the distance between them.
-    apart = np.abs(track[:2] - (found[:2] + other / 2)) / GROWTH
+    apart = np.abs(track[:2] - (found[:2] + other / 2)) / track[4:]
     shared = np.maximum(np.minimum((own + other) / 2 - apart, smaller), 0)
     area = shared[0] * shared[1]
     return area / (own[0] * own[1] + other[0] * other[1] - area) * smaller[1] / np.maximum(own[1], other[1])

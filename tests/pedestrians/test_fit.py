@@ -57,6 +57,11 @@ def test_an_entrance_added_after_the_fit_profits_from_it():
     assert errors(fit(SEEN[:19], Settings()))[1] < 0.8 * errors(first_day(SETTINGS))[1]
 
 
+def test_tracks_that_are_lost_in_the_doorway_do_not_teach_that_nobody_enters():
+    lost = [(t[z.imag < 2.6], z[z.imag < 2.6]) for t, z in SEEN[:70]]
+    assert errors(fit(lost))[1] < errors(first_day(SETTINGS))[1]
+
+
 def test_the_order_of_the_rows_does_not_matter():
     columns = as_columns(SEEN[:5], START)
     order = np.random.default_rng(0).permutation(len(columns["t"]))

@@ -50,6 +50,12 @@ def test_positions_without_ids_are_tracked_too():
     assert ids[1:] == [[1, 2]] * 24
 
 
+def test_walkers_are_confirmed_at_one_frame_a_second():
+    by_box, by_place = Camera(), Camera()
+    assert [by_box.see(t, [box(150 * t), [600, 150, 30, 80]]) for t in range(4)][1:] == [[1, 2]] * 3
+    assert [by_place.see(t, places=[(1 + 1j) * t, 9 - 1.5 * t]) for t in range(4)][1:] == [[1, 2]] * 3
+
+
 def meet_and_turn_back(t):
     """Two people walk up to each other, overlap, and each goes back the way they came."""
     return [box(300 - 120 * abs(t - 2)), box(300 + 120 * abs(t - 2))]
