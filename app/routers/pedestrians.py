@@ -99,7 +99,11 @@ async def take_frame(call: Call, name: ModelName) -> Response:
     """
     runtime = call.runtime
     active = await runtime.models.active(KIND, name)
-    parts = await call.parts() if call.is_multipart else {"frame": await call.body()}
+    # Clients send a form without files URL-encoded, and Swagger UI sends unused fields empty.
+    if call.is_multipart or (await call.body()).startswith(b"frame="):
+        parts = {field: data for field, data in (await call.parts()).items() if data}
+    else:
+        parts = {"frame": await call.body()}
     heavy = set(parts) != {"frame"} or len(parts["frame"]) > SMALL_BODY
     intake = await runtime.compute(lambda: Intake.read(parts, active.settings, runtime.limits), heavy)
     arrival = frames.Arrival(KIND, name, active, intake.camera, intake.digest)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictFloat, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictFloat, field_validator, model_validator
 
 from app.schemas.models import Time, example
 from services.pedestrians.entrances import Direction
@@ -10,10 +10,17 @@ from services.pedestrians.settings import Metres, Name, State
 
 MAX_PEOPLE = 500
 
-Id = (
-    Annotated[int, Field(strict=True, gt=-(2**63), lt=2**64)]
-    | Annotated[str, Field(min_length=1, max_length=128)]
-)
+
+def _id(value: object) -> int | str:
+    """Trackers that keep their ids in an array of floats send 7.0 for 7."""
+    if isinstance(value, str) and 0 < len(value) <= 128:
+        return value
+    if isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0 and -(2**63) <= value < 2**64:
+        return int(value)
+    raise ValueError(f"An id is a whole number or a text of 1 to 128 characters, but this is {value!r:.40}")
+
+
+Id = Annotated[int | str, BeforeValidator(_id)]
 Pixel = Annotated[float, Field(ge=-1e6, le=1e6)]
 Size = Annotated[float, Field(ge=0.01, le=1e6)]
 Feature = Annotated[float, Field(ge=-1e15, le=1e15)]
@@ -66,6 +73,8 @@ class SeenPerson(BaseModel):
     def _is_somewhere(self) -> Self:
         if (self.x is None) != (self.y is None) or (self.x is None and self.box is None):
             raise ValueError("A person needs a `box`, or both `x` and `y`")
+        if self.box and max(self.box[2:]) <= 1:
+            raise ValueError("`box` is in pixels, not in shares of the image, and this one is no larger than a pixel")
         if self.depth and self.depth > 200:
             raise ValueError(f"`depth` is {self.depth:g}, which cannot be metres")
         return self

@@ -221,6 +221,8 @@ def test_a_colour_image_beside_boxes_needs_no_detector(api):
         (None, {}, "needs `people`"),
         ([{"x": 1}], {}, "both `x` and `y`"),
         ([{"box": [0, 0, -5, 10]}], {}, "people[0].box[2]"),
+        ([{"box": [0.4, 0.2, 0.1, 0.5]}], {}, "in pixels"),
+        ([BOX | {"id": 7.5}], {}, "whole number"),
         ([BOX | {"depth": 3100}], {}, "cannot be metres"),
         ([BOX | {"id": 1}, BOX | {"id": "1"}], {}, "Two people have the id 1"),
         ([BOX | {"embedding": [1]}, BOX | {"embedding": [1, 2]}], {}, "differ in length"),
@@ -234,12 +236,18 @@ def test_a_colour_image_beside_boxes_needs_no_detector(api):
         ([BOX], {"files": {"depth": png(np.ones((480, 640), np.uint8))}}, "16-bit"),
         ([BOX], {"files": {"rgb": b"x"}}, "'rgb'"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_bad_frame_is_refused_with_its_cause_and_changes_nothing(api, people, more, cause):
     path = shop(api)
     assert cause in refusal(send(api, path, 5, people, **more), 422)
     ok(send(api, path, 0, []))
+
+
+@pytest.mark.parametrize("files", [None, {"depth": b"", "image": b""}], ids=["no files", "empty files"])
+def test_a_form_without_images_is_a_plain_frame(api, files):
+    frame = json.dumps({"t": 0, "people": [BOX | {"id": 7.0}]})
+    assert ok(api.post(f"{shop(api)}/frames", data={"frame": frame}, files=files))["people"][0]["id"] == 7
 
 
 def test_too_many_people_are_refused(api):
