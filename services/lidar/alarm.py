@@ -1,4 +1,10 @@
-"""When to raise an alarm, at the rate of false ones that the user chose."""
+"""When to raise an alarm, at the rate of false ones that the user chose.
+
+A spell is an unbroken run of suspect readings on one channel. It turns into an alarm when its urgency passes
+the threshold, and stays one to its end. So each spell is at most one alarm, and its peak says whether.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -7,40 +13,47 @@ from services.lidar.history import History
 
 # A contact cannot wait, so within the collision range the log odds count for this much more.
 CONTACT_BONUS = 3.0
+# A reading with this log likelihood ratio keeps a spell going, whatever the classifier says. An object that
+# stays must never come to pass for an error of the density.
+UNEXPLAINED = 3.0
+# These log odds are near the most that the classifier gives. They raise an alarm whatever rate was asked for,
+# because a quiet alarm is no use if it is deaf.
+SURE = 6.0
 
 
-def urgency(log_odds: Floats, near: Bools) -> Floats:
-    return log_odds + CONTACT_BONUS * near
+@dataclass(frozen=True)
+class Suspicion:
+    """(n, channels) readings that are `suspect`, and how urgent each is. A `sure` one passes any threshold."""
 
+    suspect: Bools
+    urgency: Floats
+    sure: Bools
 
-def alarms(log_odds: Floats, near: Bools, threshold: float, history: History) -> Bools:
-    """An alarm starts above the threshold, and lasts while a visitor stays more likely than not."""
-    likely = log_odds > 0
-    starts = likely & (urgency(log_odds, near) > threshold)
-    return history.recur("alarm", likely & ~starts, starts) > 0
+    @classmethod
+    def of(cls, log_odds: Floats, ratio: Floats, near: Bools, share: Floats, history: History) -> "Suspicion":
+        """`share` (n, 1) is how much of one frame of the training log each frame stands for.
+
+        Faster frames bring more ghosts a minute, so a spell must last half such a frame before it is urgent.
+        """
+        suspect = (log_odds > 0) | (ratio > UNEXPLAINED)
+        age = history.recur("age", suspect, suspect * share)
+        urgent = np.where((log_odds > 0) & (age >= 0.5), log_odds, -np.inf)
+        return cls(suspect, np.maximum(urgent + CONTACT_BONUS * near, 0), urgent > SURE)
+
+    def alarms(self, threshold: float, history: History) -> Bools:
+        starts = (self.urgency > threshold) | self.sure
+        return history.recur("alarm", self.suspect & ~starts, starts) > 0
+
+    def peaks(self) -> Floats:
+        """The greatest urgency in each spell."""
+        spells = zip(*runs(self.suspect), strict=True)
+        return np.array([self.urgency[start:end, channel].max() for channel, start, end in spells])
 
 
 def runs(flags: Bools) -> tuple[Ints, Ints, Ints]:
     """Each unbroken run in (n, channels) flags: its channel, first frame, and the frame after its last."""
     channel, frame = np.nonzero(np.diff(flags.T, prepend=False, append=False))
     return channel[::2], frame[::2], frame[1::2]
-
-
-def peaks(log_odds: Floats, near: Bools) -> Floats:
-    """The greatest urgency in each spell of likely visitors. A spell above the threshold is one alarm."""
-    return _peaks(urgency(log_odds, near), log_odds > 0)
-
-
-def highest_useful(log_odds: Floats, near: Bools, visitor: Bools) -> float:
-    """The threshold past which most visits would go unnoticed. A quiet alarm is no use if it is deaf."""
-    visits = _peaks(urgency(log_odds, near), visitor)
-    return float(np.median(visits)) if len(visits) else np.inf
-
-
-def _peaks(score: Floats, flags: Bools) -> Floats:
-    return np.array(
-        [score[start:end, channel].max() for channel, start, end in zip(*runs(flags), strict=True)]
-    )
 
 
 def calibrate(false_peaks: Floats, allowed: float) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from services.arrays import Bools, Floats, Ints
+from services.lidar.frames import Frames
 from services.lidar.history import History
 from services.lidar.mixture import Mixture
 from services.lidar.noise import Noise
@@ -67,14 +68,8 @@ class Evidence:
     persistent: Floats
 
 
-def weigh(
-    y: Floats, dt: Floats, normal: Expectation, noise: Noise, period: float, history: History
-) -> Evidence:
-    """Weigh (n, channels) readings, each `dt` (n, 1) seconds after the last.
-
-    Frames that come faster than the training log's `period` share one frame's weight, because the alarm
-    threshold was calibrated at that rate.
-    """
+def weigh(frames: Frames, normal: Expectation, noise: Noise, history: History) -> Evidence:
+    y, dt = frames.y, frames.dt[:, None]
     mixture, sigma = normal.mixture, noise(y)
     returned, density = y < mixture.range_max, mixture.density(y)
     behind = np.maximum(1 - mixture.cdf(y + THINNEST), 1e-4)
@@ -90,7 +85,7 @@ def weigh(
     likelihood[1:] = np.where(returned, visitor, ABSORBED)[:, None]
     likelihood[0, :, 1] += returned * CARRIED * (same_error - 1)
     likelihood[2, :, 1] += returned * CARRIED * (same_visitor - visitor)
-    stays_normal, arrives, stays = likelihood ** np.minimum(dt / period, 1)[:, None]
+    stays_normal, arrives, stays = likelihood ** frames.share[:, None, None]
 
     settled = -np.expm1(-(ENTER + LEAVE) * dt[:, None]) / (ENTER + LEAVE)
     enter, leave = ENTER * settled, LEAVE * settled

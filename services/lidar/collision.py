@@ -9,21 +9,28 @@ import numpy as np
 
 from services.arrays import Bools, Floats
 from services.lidar.anomaly import Evidence, Expectation
+from services.lidar.frames import Frames
 from services.lidar.history import History
 from services.lidar.network import Network, Scaling, sigmoid
 
 # No return is never a sign of a visitor.
 NO_RETURN_LOG_ODDS = -10.0
+# The filters grow surer with the frame rate. Past this, the classifier is not told.
+MOST_LOG_ODDS = 10.0
 # A spell of suspicious readings is over once the log odds fall below this.
 SPELL_LOG_ODDS = -1.0
+# Its sums stop where made-up visits do, so that a visitor who stays looks like one that has just come.
+SPELL_LIMITS = np.array([1.0, 30.0, 1e4])
 
 
-def features(y: Floats, dt: Floats, normal: Expectation, evidence: Evidence, history: History) -> Floats:
+def features(frames: Frames, normal: Expectation, evidence: Evidence, history: History) -> Floats:
     """(n, channels, features) that mean the same for every sensor, so one classifier serves them all."""
+    y, dt = frames.y, frames.dt[:, None]
     gap, width, e = normal.expected - y, normal.high - normal.low, evidence
     # Heavy-tailed quantities are compressed: asinh is linear near zero and logarithmic far from it.
     in_noise = np.stack([gap, width, np.abs(e.step), np.abs(e.residual_step), normal.low - y], -1)
-    now = np.stack([e.ratio, e.independent, e.persistent, np.log(e.density), e.returned], -1)
+    filtered = np.minimum([e.independent, e.persistent], MOST_LOG_ODDS)
+    now = np.stack([e.ratio, *filtered, np.log(e.density), e.returned], -1)
     fade = np.exp(-dt)[..., None]
     too_long = e.returned & (y > normal.high)
     lately = history.recur("lately", fade, (1 - fade) * np.stack([too_long, y < normal.low], -1))
@@ -33,8 +40,8 @@ def features(y: Floats, dt: Floats, normal: Expectation, evidence: Evidence, his
     # Over the present spell: how long it has lasted, how much evidence it holds, and how suddenly it came.
     leaning, lasts = e.ratio > 0, (e.independent > SPELL_LOG_ODDS) | (e.ratio > 0)
     drop = np.maximum(-np.maximum(e.step, e.residual_step), 0) / (e.noise + np.abs(e.step - e.residual_step))
-    sums = np.stack([leaning * dt, np.maximum(e.ratio, 0), leaning * drop**2], -1)
-    spell = np.log1p(history.recur("spell", lasts[..., None], sums))
+    sums = np.stack([leaning * dt, np.maximum(e.ratio, 0) * frames.share[:, None], leaning * drop**2], -1)
+    spell = np.log1p(np.minimum(history.recur("spell", lasts[..., None], sums), SPELL_LIMITS))
     return np.concatenate([now, history.before("evidence", now), compressed, lately, spell, rest], -1)
 
 

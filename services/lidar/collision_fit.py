@@ -1,11 +1,14 @@
 """Train the collision classifier on made-up visits and contacts, and calibrate its alarm."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from services.arrays import Bools, Floats, Ints
 from services.face import Json
-from services.lidar import alarm, anomaly, collision
-from services.lidar.anomaly import THINNEST, VISITOR_RANGE, VISITOR_SPEED, Expectation
+from services.lidar import anomaly, collision
+from services.lidar.alarm import Suspicion, calibrate
+from services.lidar.anomaly import THINNEST, VISITOR_RANGE, VISITOR_SPEED, Evidence, Expectation
 from services.lidar.history import History
 from services.lidar.log import Log
 from services.lidar.network import Scaling
@@ -23,6 +26,9 @@ VISITED_SHARE = 0.1
 # certainty, keep the classifier from being sure of itself on the next one.
 FEATURE_NOISE = 0.2
 TARGETS = (1e-4, 0.999)
+# One of the two networks has trained on each frame, so later work brings more false alarms than the log shows.
+# The threshold aims at this share of the chosen rate.
+HEADROOM = 0.7
 
 
 def fit_alarm(
@@ -38,25 +44,25 @@ def fit_alarm(
     y, range_max, collision_range = log.frames.y, settings.range_max_metres, settings.collision_metres
     copies = np.tile(np.arange(y.shape[1]), max(READINGS // y.size, 1))
     visited = made_up_visits(y[:, copies], np.cumsum(log.watched), noise, collision_range, rng)
-    visitor, returned = visited < y[:, copies], visited < range_max
-    x = _features(visited, log, normal.channels(copies), noise)
-    classifier = _train(x, visitor, returned, half, rng)
+    visitor = visited < y[:, copies]
+    staged = _weigh(visited, log, normal.channels(copies), noise)
+    classifier = _train(staged[1], visitor, visited < range_max, half, rng)
 
-    log_odds, near = classifier(x, returned), visited <= collision_range
-    false_peaks = alarm.peaks(
-        classifier(_features(y, log, normal, noise), y < range_max), y <= collision_range
-    )
-    wanted = alarm.calibrate(false_peaks, settings.false_alarms_per_minute * log.minutes)
-    threshold = min(wanted, alarm.highest_useful(log_odds, near, visitor))
-    caught = alarm.alarms(log_odds, near, threshold, History())
-    report = alarm_report(false_peaks, threshold, threshold < wanted, caught, visitor, log, settings)
-    return classifier, threshold, report
+    def suspicion(y: Floats, evidence: Evidence, x: Floats) -> Suspicion:
+        log_odds, share = classifier(x, evidence.returned), log.frames.share[:, None]
+        return Suspicion.of(log_odds, evidence.ratio, y <= collision_range, share, History())
+
+    false, true = suspicion(y, *_weigh(y, log, normal, noise)), suspicion(visited, *staged)
+    threshold = calibrate(false.peaks(), HEADROOM * settings.false_alarms_per_minute * log.minutes)
+    raised, caught = false.alarms(threshold, History()), true.alarms(threshold, History())
+    return classifier, threshold, alarm_report(threshold, raised, caught, visitor, log, settings)
 
 
-def _features(y: Floats, log: Log, normal: Expectation, noise: Noise) -> Floats:
-    dt, history = log.frames.dt[:, None], History()
-    evidence = anomaly.weigh(y, dt, normal, noise, log.period, history)
-    return collision.features(y, dt, normal, evidence, history)
+def _weigh(y: Floats, log: Log, normal: Expectation, noise: Noise) -> tuple[Evidence, Floats]:
+    """The evidence in other readings at the log's frames, and the classifier's features."""
+    frames, history = replace(log.frames, y=y), History()
+    evidence = anomaly.weigh(frames, normal, noise, history)
+    return evidence, collision.features(frames, normal, evidence, history)
 
 
 def _train(

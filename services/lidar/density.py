@@ -18,7 +18,7 @@ OFFSET = 0.2
 LOG_MEAN_MAX = 6.0
 LOG_SCALE_RANGE = (-9.0, 1.0)
 # No component is sharper than this, in metres, so that rounded readings cannot make the likelihood unbounded.
-LEAST_SCALE = 0.0015
+LEAST_SCALE = 0.0008
 
 
 def inputs(q: Floats, arm: Arm | None) -> tuple[Floats, Placed | None]:

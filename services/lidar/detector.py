@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from services.lidar import alarm, anomaly, collision, motion
+from services.lidar import anomaly, collision, motion
+from services.lidar.alarm import Suspicion
 from services.lidar.clustering import Selector
 from services.lidar.density import Density, inputs
 from services.lidar.frames import Frames
@@ -26,21 +27,21 @@ class Detector:
     silence: Silence
     threshold: float
     collision_range: float
-    period: float
     sensors: int
 
     def __call__(self, frames: Frames, arm: Arm | None, history: History) -> Verdict:
-        y, dt = frames.y, frames.dt[:, None]
+        y = frames.y
         q = self.density.lagged(frames.q, frames.dq)
         x, placed = inputs(q, arm)
         normal = anomaly.Expectation.of(self.density(x))
 
-        evidence = anomaly.weigh(y, dt, normal, self.noise, self.period, history)
-        log_odds = self.classifier(collision.features(y, dt, normal, evidence, history), evidence.returned)
+        evidence = anomaly.weigh(frames, normal, self.noise, history)
+        log_odds = self.classifier(collision.features(frames, normal, evidence, history), evidence.returned)
         near = y <= self.collision_range
-        alarmed = alarm.alarms(log_odds, near, self.threshold, history)
+        suspicion = Suspicion.of(log_odds, evidence.ratio, near, frames.share[:, None], history)
+        alarmed = suspicion.alarms(self.threshold, history)
 
-        usual = np.where(evidence.returned & (log_odds < 0), y, normal.expected)
+        usual = np.where(evidence.returned & ~alarmed, y, normal.expected)
         return Verdict(
             unknown=self.familiar.unknown(frames.q),
             alarm=alarmed,

@@ -64,7 +64,7 @@ def fit_detector(
     # Learn to tell visitors from those errors, and set the alarm by the errors that remain.
     clean = replace(held, frames=replace(held.frames, y=np.where(usual[rows], y, normal.expected)))
     classifier, threshold, alarm_report = fit_alarm(clean, fold[rows] % 2, normal, noise, settings, rng)
-    silence = Silence.usual(channels, log.period, range_max)
+    silence = Silence.usual(channels, range_max)
     progress(0.95)
 
     detector = Detector(
@@ -76,7 +76,6 @@ def fit_detector(
         silence=silence.calibrated(clean.frames, normal.low, normal.high, normal.miss),
         threshold=threshold,
         collision_range=settings.collision_metres,
-        period=log.period,
         sensors=sensors,
     )
     return detector, (

@@ -31,12 +31,15 @@ class Frames:
     Attributes:
         t: (n,) seconds.
         dt: (n,) seconds since the frame before, above 0 and at most `LONG_AGO`.
+        share: (n,) how much of one frame of the training log each stands for. Faster frames share its
+            weight as evidence, because the alarms were calibrated at the log's rate.
         q, dq: (n, joints) positions and speeds.
         y: (n, channels) metres, the sensors and then any depth cells. `range_max` stands for no return.
     """
 
     t: Floats
     dt: Floats
+    share: Floats
     q: Floats
     dq: Floats
     y: Floats
@@ -45,7 +48,7 @@ class Frames:
         return len(self.t)
 
     def __getitem__(self, rows: slice | Ints) -> "Frames":
-        return Frames(self.t[rows], self.dt[rows], self.q[rows], self.dq[rows], self.y[rows])
+        return Frames(*(column[rows] for column in vars(self).values()))
 
 
 def to_frames(columns: Columns, settings: LidarSettings, period: float, history: History) -> Frames:
@@ -55,14 +58,16 @@ def to_frames(columns: Columns, settings: LidarSettings, period: float, history:
         period: The usual seconds between frames.
     """
     t, q = columns["t"], columns["q"]
-    dt = np.minimum(np.maximum(t - history.before("t", t, first=t[0] - LONG_AGO), 1e-6), LONG_AGO)
+    dt = np.minimum(t - history.before("t", t, first=t[0] - LONG_AGO), LONG_AGO)
+    # A clock that is coarse or stuck must not stop evidence from gathering.
+    dt = np.where(dt < 1e-6, period, dt)
     # Loggers stamp frames in bursts. Dividing by such a tiny step would invent a huge speed.
     dq = (q - history.before("q", q)) / np.maximum(dt, period / 4)[:, None]
     if "dq" in columns:
         dq = np.where(np.isnan(columns["dq"]), dq, columns["dq"])
     ranges = np.hstack([columns["ranges"], columns["cells"]]) if settings.cells else columns["ranges"]
     y = np.maximum(np.fmin(ranges / settings.per_metre, settings.range_max_metres), 0)
-    return Frames(t, dt, q, dq, y)
+    return Frames(t, dt, np.minimum(dt / period, 1), q, dq, y)
 
 
 def check_columns(columns: Columns, settings: LidarSettings) -> None:

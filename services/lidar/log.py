@@ -34,7 +34,8 @@ class Log:
     @property
     def watched(self) -> Floats:
         """The seconds that each frame stands for."""
-        return np.where(self.frames.dt > GAP * self.period, self.period, self.frames.dt)
+        steps = np.diff(self.frames.t, prepend=-np.inf)
+        return np.where(steps > GAP * self.period, self.period, steps)
 
     @property
     def minutes(self) -> float:

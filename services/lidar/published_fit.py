@@ -55,7 +55,7 @@ def fit_hierarchy(
         tensor(joints), tensor(y), sensors, lambda done: progress(0.55 + 0.3 * done)
     )
     collision = _fit_collision(y, joints, rng, lambda done: progress(0.85 + 0.15 * done))
-    silence = Silence.usual(y.shape[1], log.period, settings.range_max_metres)
+    silence = Silence.usual(y.shape[1], settings.range_max_metres)
     hierarchy = Hierarchy(anomaly, selector, collision, _fit_motion(y[:, :sensors]), own_mode, silence)
     flagged = hierarchy(frames, None, History()).alarm & (y < settings.range_max_metres)
     return hierarchy, {"training_readings_flagged": round(float(flagged.mean()), 4)}

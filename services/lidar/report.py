@@ -35,31 +35,25 @@ def log_report(log: Log, shape: Shape, settings: LidarSettings) -> Json:
 
 
 def alarm_report(
-    false_peaks: Floats,
-    threshold: float,
-    capped: bool,
-    caught: Bools,
-    visitor: Bools,
-    log: Log,
-    settings: LidarSettings,
+    threshold: float, raised: Bools, caught: Bools, visitor: Bools, log: Log, settings: LidarSettings
 ) -> Json:
-    """`visitor` marks the readings of made-up visits, and `caught` those that raised an alarm."""
+    """Alarms were `raised` on the log as it is, and `caught` on one with made-up visits where `visitor` is."""
     found = [caught[start:end, channel].any() for channel, start, end in zip(*runs(visitor), strict=True)]
-    rate = settings.false_alarms_per_minute
-    needed, notes = ALARMS_TO_SHOW_A_RATE / rate, []
+    rate, wanted = len(runs(raised)[0]) / log.minutes, settings.false_alarms_per_minute
+    needed, notes = ALARMS_TO_SHOW_A_RATE / wanted, []
     if log.minutes < needed:
         notes.append(
-            f"The log is too short to show {rate:g} false alarms a minute: that takes {needed:.3g} minutes, "
+            f"The log is too short to show {wanted:g} false alarms a minute: that takes {needed:.3g} minutes, "
             f"and {log.minutes:.3g} were validated."
         )
-    if capped:
+    if rate > wanted:
         notes.append(
-            f"A threshold for {rate:g} false alarms a minute would miss most visitors, so a lower one is used. "
-            "Expect more false alarms, or fit on a longer log."
+            f"Validation found {rate:.3g} alarms a minute. Readings that look just like a visitor always raise "
+            "one. Check that nobody was near the arm, or fit on a longer log."
         )
     return {
         "alarm_threshold": round(threshold, 2),
-        "false_alarms_per_minute": round(int((false_peaks > threshold).sum()) / log.minutes, 3),
+        "false_alarms_per_minute": round(rate, 3),
         "recall": round(float(np.mean(found)), 3) if found else None,
         "rate_shown": not notes,
         "rate_note": " ".join(notes) or None,

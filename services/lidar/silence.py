@@ -18,15 +18,14 @@ FROZEN = 1.0
 
 @dataclass(frozen=True)
 class Silence:
-    """`patience` is per channel. `period` is the seconds between the training log's frames."""
+    """`patience` is per channel."""
 
     patience: Floats
-    period: float
     range_max: float
 
     @classmethod
-    def usual(cls, channels: int, period: float, range_max: float) -> "Silence":
-        return cls(np.full(channels, LEAST_PATIENCE), period, range_max)
+    def usual(cls, channels: int, range_max: float) -> "Silence":
+        return cls(np.full(channels, LEAST_PATIENCE), range_max)
 
     def calibrated(self, log: Frames, low: Floats, high: Floats, miss: Floats) -> "Silence":
         """Allow what normal work rarely passes, since real drop-outs come in bursts."""
@@ -45,5 +44,5 @@ class Silence:
         frozen = repeated & ((y < low) | (y > high))
         # No return is no surprise where it is more likely than not.
         each = np.where(returned, FROZEN * frozen, -np.log(np.minimum(np.maximum(2 * miss, 1e-3), 1)))
-        share = np.minimum(frames.dt / self.period, 1)[:, None]
+        share = frames.share[:, None]
         return history.recur("silence", ~returned | frozen, share * each, self.patience - FIRST_PATIENCE)

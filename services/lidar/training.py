@@ -21,7 +21,7 @@ WARM_UP = 0.05
 
 DENSITY_LAYERS = (24,) * 5
 DENSITY_BATCH = 80
-# One step per frame of the log, within these bounds.
+# The steps grow with the log, more slowly once it is long, within these bounds.
 DENSITY_STEPS = (400, 3000)
 # Noise on the scaled inputs, so that no network leans on the exact path that the log took.
 JITTER = 0.015
@@ -114,7 +114,7 @@ def train_density(
         surprise = _surprise(out, reading.flatten(0, 1), range_max) * counts.flatten(0, 1)
         return surprise.mean(2).sum() + SPARSITY * networks.weights[0].norm(dim=1).sum()
 
-    steps = int(np.clip(n, *DENSITY_STEPS))
+    steps = int(np.clip(min(n, 35 * np.sqrt(n)), *DENSITY_STEPS))
     minimise(loss, [*networks.weights, *networks.biases, lag], steps, progress)
     seconds = np.clip(LAG_UNIT * lag.detach().numpy().ravel().astype(float), *LAG_RANGE)
     return Density(

@@ -14,7 +14,7 @@ FOLDS, BLIND = 8, 2
 BLOCKS_PER_FOLD = 3
 # A log too long to validate whole gives this many unbroken stretches.
 STRETCHES = 48
-WIDENINGS = np.geomspace(0.9, 2.5, 10, dtype=np.float32)
+WIDENINGS = np.geomspace(0.7, 2.5, 12, dtype=np.float32)
 
 
 def folds(n: int, rng: np.random.Generator) -> Ints:

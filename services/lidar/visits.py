@@ -35,10 +35,16 @@ def find_visits(log: Frames) -> Bools:
     short = (log.y < (1 - MARGIN_SHARE) * nearest_seen - MARGIN) & (witnesses > 0)[:, None]
     visits = np.zeros_like(short)
     for channel, start, end in zip(*runs(_bridged(short)), strict=True):
-        proven = start + np.flatnonzero(witnesses[start:end] >= LEAST_WITNESSES)
+        y, proven = log.y[:, channel], start + np.flatnonzero(witnesses[start:end] >= LEAST_WITNESSES)
         lasting = len(proven) >= LEAST_FRAMES and np.ptp(log.t[proven]) >= LEAST_SECONDS
-        if lasting and not _seen_nearby(x, log.t, log.y[:, channel], proven):
-            visits[max(start - 1, 0) : end + 1, channel] = True
+        if lasting and not _seen_nearby(x, log.t, y, proven):
+            # The visit may have gone on at poses without a witness, for as long as the range stayed like it.
+            near = np.arange(*np.searchsorted(log.t, [log.t[start] - APART, log.t[end - 1] + APART]))
+            alike = np.abs(y[near] - np.median(y[proven])) < 2 * MARGIN + np.ptp(y[proven]) / 2
+            possible = short[near, channel] | alike & (witnesses[near] < LEAST_WITNESSES)
+            _, firsts, ends = runs(_bridged(possible[:, None]))
+            run = np.searchsorted(ends, proven[0] - near[0], "right").clip(max=len(ends) - 1)
+            visits[near[firsts[run] : ends[run]], channel] = True
     return visits
 
 

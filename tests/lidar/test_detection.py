@@ -1,0 +1,135 @@
+"""What the default method finds on the simulated arm, whose truth is known."""
+
+import numpy as np
+import pytest
+
+from services.lidar.alarm import runs
+from services.simulate import arm
+from tests.lidar.scenes import ALARMS, HAND, IN_TRAINING, RATE, TOUCH, during, judge, learn, part, record
+
+
+def alarms_per_minute(model, recording):
+    alarmed = np.isin(judge(model, recording.frames)["label"], ALARMS)
+    return len(runs(alarmed)[0]) / (len(alarmed) / RATE / 60)
+
+
+def parked(recording, seconds, seed=0):
+    """The arm at rest at a pose where the last sensor sees something, with that sensor's usual noise."""
+    frames = recording.frames
+    row = np.flatnonzero(
+        (np.abs(frames["dq"]).max(1) < 0.01) & (np.abs(frames["ranges"][:, 3] - 1.06) < 0.03)
+    )[3]
+    held = part(frames, np.full(seconds * RATE, row))
+    noise = np.random.default_rng(seed).normal(0, 0.003, held["ranges"].shape)
+    return held | {
+        "t": np.arange(seconds * RATE) / RATE,
+        "dq": 0 * held["dq"],
+        "ranges": held["ranges"] + noise,
+    }
+
+
+def test_a_hand_is_other_and_a_touch_is_a_collision(model, visited):
+    answer = judge(model, visited.frames)
+    assert (answer["label"][during(HAND)] == "other").mean() > 0.85
+    assert (answer["label"][during(TOUCH)] == "collision").all()
+    assert answer["p_collision"][during(TOUCH)].min() > 0.5 > answer["p_collision"][during(HAND)].max()
+    assert np.isin(answer["label"][~visited.other], ALARMS).mean() < 0.01
+    assert not answer["clear"][np.isin(answer["label"], ALARMS).any(1)].any()
+
+
+def test_a_touch_in_a_single_frame_without_history_is_a_collision(model, visited):
+    rows, sensor = during(TOUCH)
+    for row in range(rows.start, rows.stop):
+        assert judge(model, part(visited.frames, slice(row, row + 1)))["label"][0, sensor] == "collision"
+
+
+def test_normal_work_is_predicted_and_clear(model, clean):
+    answer, ranges = judge(model, clean.frames), clean.frames["ranges"]
+    seen = ~np.isnan(ranges)
+    assert np.median(np.abs(answer["expected"] - ranges)[seen]) < 0.01
+    assert 0.93 < ((answer["low"] <= ranges) & (ranges <= answer["high"]))[seen].mean() < 0.99
+    assert answer["clear"].mean() > 0.98
+
+
+def test_the_lag_is_found(model):
+    np.testing.assert_allclose(model.report["lag"], arm.LAG, atol=0.015)
+
+
+def test_a_visitor_in_the_training_log_is_reported_and_not_learned(model, training):
+    (visit,) = [visit for visit in model.report["visits"] if visit["sensor"] == IN_TRAINING.sensor]
+    assert visit["start"] - arm.START == pytest.approx(IN_TRAINING.start, abs=0.5)
+    assert (judge(model, training.frames)["label"][during(IN_TRAINING)] == "other").mean() > 0.85
+
+
+def test_a_stricter_alarm_rate_is_kept(model, training, clean, visited):
+    strict = learn(training.frames, false_alarms_per_minute=0.1)
+    # Over ten minutes, these allow for chance: 10 alarms are expected at the default rate, and 1 at the other.
+    assert alarms_per_minute(strict, clean) <= 0.3 < alarms_per_minute(model, clean) <= 2
+    assert (judge(strict, visited.frames)["label"][during(TOUCH)] == "collision").mean() > 0.8
+    assert model.report["rate_shown"]
+    assert "too short" in strict.report["rate_note"]
+
+
+@pytest.mark.parametrize("reading", [np.nan, np.inf, 0.0, -np.inf, 1.9])
+def test_a_dead_covered_or_frozen_sensor_is_never_clear(model, clean, reading):
+    frames = part(clean.frames, np.arange(200))
+    frames["ranges"][100:, 2] = reading
+    clear = judge(model, frames)["clear"]
+    assert clear[:100].mean() > 0.9
+    assert not clear[100 + (2 if reading != 1.9 else 2 * RATE) :].any()
+
+
+def test_a_sensor_that_is_dead_from_the_start_is_not_clear_even_once(model, clean):
+    frames = part(clean.frames, np.arange(20))
+    frames["ranges"][:, 2] = np.nan
+    answer = judge(model, frames)
+    assert answer["silent"][:, 2].all()
+    assert not answer["clear"].any()
+
+
+def test_one_drop_out_is_still_clear(model, clean):
+    frames = part(clean.frames, np.arange(20))
+    frames["ranges"][10, 2] = np.nan
+    assert judge(model, frames)["clear"].all()
+
+
+@pytest.mark.parametrize("reading", [0.5, np.nan])
+def test_a_strange_pose_is_unknown_and_not_clear(model, clean, reading):
+    frames = part(clean.frames, np.arange(50))
+    frames["q"][:, 1] += 1.5
+    frames["ranges"][:] = reading
+    answer = judge(model, frames)
+    assert (answer["label"] == ("unknown" if reading == 0.5 else "no_return")).all()
+    assert not answer["clear"].any()
+
+
+def test_a_waving_hand_moves_and_a_box_does_not(model, clean):
+    box, hand = parked(clean, 6), parked(clean, 6)
+    box["ranges"][RATE:, 3] -= 0.5
+    hand["ranges"][RATE:, 3] -= 0.5 + 0.1 * np.sin(4 * hand["t"][RATE:])
+    for frames, moves in (box, False), (hand, True):
+        answer = judge(model, frames)
+        assert (answer["label"][2 * RATE :, 3] == "other").all()
+        assert (answer["moving"][2 * RATE :, 3] == moves).all()
+        assert not answer["moving"][:RATE].any()
+
+
+def test_frames_that_come_faster_than_the_log_do_not_flood_the_alarm(model):
+    answer = judge(model, record(30, seed=3, rate=200, visits=[HAND]).frames)
+    alarmed = np.isin(answer["label"], ALARMS)
+    assert alarmed[1100:1600, HAND.sensor].mean() > 0.9
+    alarmed[1000:1640] = False
+    assert len(runs(alarmed)[0]) <= 3
+
+
+@pytest.mark.parametrize("clock", [1, 0])
+def test_an_object_that_stays_for_minutes_stays_other_even_if_the_clock_is_stuck(model, clean, clock):
+    frames = parked(clean, 300)
+    frames["ranges"][RATE:, 3] -= 0.3
+    assert (judge(model, frames | {"t": clock * frames["t"]})["label"][2 * RATE :, 3] == "other").all()
+
+
+def test_speeds_are_optional(model, visited):
+    with_speeds = judge(model, visited.frames)["label"]
+    without = judge(model, {name: visited.frames[name] for name in ("t", "q", "ranges")})["label"]
+    assert (with_speeds == without).mean() > 0.98
