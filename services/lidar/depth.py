@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from services.arrays import Floats
+from services.arrays import Floats, Ints
 from services.errors import InvalidInput
 
 # A cell reads the depth that this share of its pixels is nearer than. A hand over a corner of the cell then
@@ -27,5 +27,5 @@ def cell_ranges(image: Floats, grid: tuple[int, int]) -> Floats:
     return np.where(np.isnan(nearest), np.inf, nearest)
 
 
-def _centres(count: int, pixels: int) -> np.ndarray:
+def _centres(count: int, pixels: int) -> Ints:
     return (2 * np.arange(count) + 1) * pixels // (2 * count)

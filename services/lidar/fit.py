@@ -47,7 +47,7 @@ def fit_detector(
     # What should each sensor read at each pose? A long log is thinned, and visitors are left out.
     stride = 1 + len(log) * channels // TRAINING_READINGS
     sample = log.frames[::stride]
-    visits = find_visits(sample)
+    visits = find_visits(sample) & ~(log.own | log.background)[::stride]
     usual = ~log.other & ~np.repeat(visits, stride, 0)[: len(log)]
     density = _fit_density(sample, usual[::stride], fold[::stride], arm, range_max, rng, progress)
 

@@ -61,8 +61,9 @@ def to_frames(columns: Columns, settings: LidarSettings, period: float, history:
     dt = np.minimum(t - history.before("t", t, first=t[0] - LONG_AGO), LONG_AGO)
     # A clock that is coarse or stuck must not stop evidence from gathering.
     dt = np.where(dt < 1e-6, period, dt)
-    # Loggers stamp frames in bursts. Dividing by such a tiny step would invent a huge speed.
-    dq = (q - history.before("q", q)) / np.maximum(dt, period / 4)[:, None]
+    # Smoothed over a part of the usual step, since loggers stamp frames in bursts, which invents huge speeds.
+    fade = np.exp(-4 / period * dt)[:, None]
+    dq = history.recur("speed", fade, (1 - fade) / dt[:, None] * (q - history.before("q", q)))
     if "dq" in columns:
         dq = np.where(np.isnan(columns["dq"]), dq, columns["dq"])
     ranges = np.hstack([columns["ranges"], columns["cells"]]) if settings.cells else columns["ranges"]

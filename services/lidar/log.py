@@ -13,6 +13,8 @@ from services.lidar.settings import LidarSettings
 LEAST_FRAMES = 100
 # A step of more than this many usual ones is a gap in the log, not time spent watching.
 GAP = 10
+# Frames a second. Faster ones are near copies, so an ample log is thinned, and more of its length validated.
+FASTEST, AMPLE_FRAMES = 40, 2000
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ def read_log(observations: Columns, settings: LidarSettings) -> Log:
         )
     check(observations, settings)
     order = _time_order(observations)
+    if settings.method == "default":
+        order = order[_thinned(observations, order)]
     columns = {name: column[order] for name, column in observations.items()}
     period = _period(columns["t"])
     frames = to_frames(columns, settings, period, History())
@@ -75,6 +79,16 @@ def _time_order(observations: Columns) -> Ints:
         return order
     ties = [key for name in sorted(observations.keys() - {"t"}) for key in observations[name].T]
     return np.lexsort([*ties, observations["t"]])
+
+
+def _thinned(observations: Columns, order: Ints) -> Ints:
+    """Places in `order`: frames at about `FASTEST`, and some with labels that would otherwise be lost."""
+    stride = min(int(1 / FASTEST / _period(observations["t"][order])), len(order) // AMPLE_FRAMES)
+    kept = np.arange(0, len(order), max(stride, 1))
+    if stride <= 1 or "labels" not in observations:
+        return kept
+    labelled = np.flatnonzero((observations["labels"] != "").any(1)[order])
+    return np.union1d(kept, labelled[:: 1 + len(labelled) // AMPLE_FRAMES])
 
 
 def _period(t: Floats) -> float:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from services.arrays import Arrays, Columns
+from services.arrays import Arrays, Bools, Columns, Ints
 from services.errors import InvalidInput
 from services.face import Json
 from services.lidar.detector import Detector
@@ -24,6 +24,8 @@ NO_RETURN, UNKNOWN, COLLISION, OTHER, SELF, BACKGROUND = range(len(LABELS))
 
 # Frames are judged in blocks of about this many readings, whose arrays stay in the processor's cache.
 BLOCK_READINGS = 1200
+# More than one, so that an array of the wrong shape cannot pass by broadcasting.
+PROBE_FRAMES = 3
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,9 @@ class LidarModel:
 
     @cached_property
     def history_shapes(self) -> dict[str, tuple[int, ...]]:
-        """What a history of this model holds, found by judging one frame."""
+        """What a history of this model holds, found by judging a few frames."""
         history = History()
-        self.classify(self._any_frame(), history)
+        self.classify(self._probe(), history)
         return {name: np.shape(kept) for name, kept in history.kept.items()}
 
     def classify(self, columns: Columns, history: History) -> Columns:
@@ -124,12 +126,14 @@ class LidarModel:
             answer["depth_label"] = label[:, self.shape.sensors :].reshape(-1, *self.settings.depth_grid)
         return answer
 
-    def _any_frame(self) -> Columns:
+    def _probe(self) -> Columns:
         widths = {"q": self.shape.joints, "ranges": self.shape.sensors, "cells": self.settings.cells}
-        return {"t": np.zeros(1)} | {name: np.zeros((1, width)) for name, width in widths.items()}
+        return {"t": np.arange(PROBE_FRAMES, dtype=float)} | {
+            name: np.ones((PROBE_FRAMES, width)) for name, width in widths.items()
+        }
 
 
-def _labels(verdict: Verdict, no_return: np.ndarray) -> np.ndarray:
+def _labels(verdict: Verdict, no_return: Bools) -> Ints:
     label = np.full(no_return.shape, BACKGROUND, np.uint8)
     label[:, : verdict.p_self.shape[1]][verdict.p_self > 0.5] = SELF
     label[verdict.alarm] = OTHER
@@ -140,7 +144,7 @@ def _labels(verdict: Verdict, no_return: np.ndarray) -> np.ndarray:
 
 
 def load(arrays: Arrays, meta: Json) -> LidarModel:
-    """Undo `to_arrays`. That the parts fit together is checked by judging a frame."""
+    """Undo `to_arrays`. That the parts fit together is checked by judging a few frames."""
     try:
         settings = LidarSettings.model_validate(meta["settings"])
         shape = restore(Shape, arrays, "shape")
@@ -150,9 +154,11 @@ def load(arrays: Arrays, meta: Json) -> LidarModel:
         judge = restore(Hierarchy if settings.method == "published" else Detector, arrays, "judge")
         model = LidarModel(settings, shape, judge, dict(meta["report"]))
         with np.errstate(all="ignore"):
-            answer = model.classify(model._any_frame(), History())
+            answer = model.classify(model._probe(), History())
         readings = [answer[name] for name in ("log_odds", "p_self", "p_collision", "low", "expected", "high")]
-        if not all(array.shape == (1, shape.sensors) and np.isfinite(array).all() for array in readings):
+        if not all(
+            array.shape == (PROBE_FRAMES, shape.sensors) and np.isfinite(array).all() for array in readings
+        ):
             raise ValueError("it does not give a number for each sensor")
     except (KeyError, IndexError, TypeError, ValueError, ArithmeticError) as error:
         raise InvalidInput(f"This is not a whole lidar model: {error}") from None

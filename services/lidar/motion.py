@@ -27,7 +27,6 @@ def moving(frames: Frames, normal: Expectation, evidence: Evidence, alarm: Bools
     unusual = (np.abs(residual) > ODD * evidence.noise) & ((y < normal.low) | (y > normal.high))
     odd = alarm | parked & returned & unusual
     calm = history.recur("calm", ~odd, dt * ~odd, first=CALM)
-    stirred = calm < CALM
     arrived = odd & (history.before("was calm", calm, first=np.full(y.shape[1], CALM)) >= CALM)
 
     # Fading sums of 1, the residual, its square and the noise's variance, over the returns since the arrival.
@@ -35,6 +34,6 @@ def moving(frames: Frames, normal: Expectation, evidence: Evidence, alarm: Bools
     terms = np.stack([np.ones(y.shape), residual, residual**2, evidence.noise**2], 1) * returned[:, None]
     count, total, squares, noise = history.recur("spread", keep, terms).swapaxes(0, 1)
     varies = count * squares - total**2 > SPREAD**2 * count * noise + 1e-12
-    return varies & (
-        odd | parked & stirred & (count > 0) & (calm < MEMORY / 2) | parked & stirred & ~returned
-    )
+    # A hand that waves through the usual range, or out of the beam, has not stopped.
+    between = parked & ((calm < MEMORY / 2) | (calm < CALM) & ~returned)
+    return varies & (odd | between)

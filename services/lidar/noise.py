@@ -26,7 +26,8 @@ class Noise:
     @classmethod
     def of(cls, y: Floats, residual: Floats, usable: Bools) -> "Noise":
         """Estimate it from steps in the residual, in which the model's own smooth errors cancel."""
-        pairs = usable[1:] & usable[:-1]
+        # A reading that repeats exactly is most likely the same measurement, logged again.
+        pairs = usable[1:] & usable[:-1] & (y[1:] != y[:-1])
         step, y = np.abs(np.diff(residual, axis=0))[pairs] + LEAST_NOISE / 2, y[1:][pairs]
         if not len(step):
             return cls(LEAST_NOISE, float(KNEES[0]))

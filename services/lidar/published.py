@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from services.arrays import Floats, Ints
+from services.arrays import Bools, Floats, Ints
 from services.lidar.frames import Frames
 from services.lidar.history import History
 from services.lidar.kinematics import Arm
@@ -58,7 +58,7 @@ class MotionMixture:
     means: Floats
     roots: Floats
 
-    def moving(self, features: Floats) -> np.ndarray:
+    def moving(self, features: Floats) -> Bools:
         static, dynamic = (
             np.log(weight * np.diag(root).prod()) - 0.5 * (((features - mean) @ root) ** 2).sum(-1)
             for weight, mean, root in zip(self.weights, self.means, self.roots, strict=True)

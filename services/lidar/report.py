@@ -41,7 +41,7 @@ def alarm_report(
     found = [caught[start:end, channel].any() for channel, start, end in zip(*runs(visitor), strict=True)]
     rate, wanted = len(runs(raised)[0]) / log.minutes, settings.false_alarms_per_minute
     needed, notes = ALARMS_TO_SHOW_A_RATE / wanted, []
-    if log.minutes < needed:
+    if round(log.minutes, 2) < needed:
         notes.append(
             f"The log is too short to show {wanted:g} false alarms a minute: that takes {needed:.3g} minutes, "
             f"and {log.minutes:.3g} were validated."

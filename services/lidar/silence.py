@@ -14,6 +14,8 @@ LEAST_PATIENCE, MOST_PATIENCE = 7.0, 25.0
 FIRST_PATIENCE = 2.0
 # The surprise of an unlikely reading that exactly repeats the last one.
 FROZEN = 1.0
+# Frames may come faster than a sensor measures, so one silence can fill them for this many seconds.
+HELD = 0.05
 
 
 @dataclass(frozen=True)
@@ -44,5 +46,5 @@ class Silence:
         frozen = repeated & ((y < low) | (y > high))
         # No return is no surprise where it is more likely than not.
         each = np.where(returned, FROZEN * frozen, -np.log(np.minimum(np.maximum(2 * miss, 1e-3), 1)))
-        share = frames.share[:, None]
+        share = np.minimum(frames.share, frames.dt / HELD)[:, None]
         return history.recur("silence", ~returned | frozen, share * each, self.patience - FIRST_PATIENCE)

@@ -115,7 +115,8 @@ def test_a_waving_hand_moves_and_a_box_does_not(model, clean):
 
 
 def test_frames_that_come_faster_than_the_log_do_not_flood_the_alarm(model):
-    answer = judge(model, record(30, seed=3, rate=200, visits=[HAND]).frames)
+    frames = record(30, seed=3, rate=200, visits=[HAND]).frames
+    answer = judge(model, {name: frames[name] for name in ("t", "q", "ranges")})
     alarmed = np.isin(answer["label"], ALARMS)
     assert alarmed[1100:1600, HAND.sensor].mean() > 0.9
     alarmed[1000:1640] = False
