@@ -6,11 +6,13 @@ import threading
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-
-from huey import Huey, SqliteHuey
+from typing import TYPE_CHECKING
 
 from models_store.backends import Address
 from models_store.errors import Full, Unavailable, Unusable
+
+if TYPE_CHECKING:
+    from huey import Huey
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (space TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, UNIQUE (space, key))
@@ -32,6 +34,8 @@ class SqliteBackend:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             with self.turn(contended=True), self._database() as database:
+                # Only a new file takes it. Larger pages store a large upload in fewer writes.
+                database.execute("PRAGMA page_size = 16384")
                 mode = database.execute("PRAGMA journal_mode = WAL").fetchone()[0]
                 database.execute(SCHEMA)
         except (OSError, Unavailable) as error:
@@ -85,7 +89,15 @@ class SqliteBackend:
         with SqliteBackend(self.path)._database() as database:
             yield from database.execute("SELECT space, key, value FROM entries ORDER BY space, key")
 
-    def huey(self, **options: object) -> Huey:
+    def close(self) -> None:
+        # The last connection to close makes a checkpoint.
+        with self.turn(contended=True):
+            if database := vars(self._local).pop("database", None):
+                database.close()
+
+    def huey(self, **options: object) -> "Huey":
+        from huey import SqliteHuey
+
         # huey's writers do not take our turn, so its file does without a write-ahead log.
         return SqliteHuey(filename=f"{self.path}.queue", journal_mode="truncate", **options)
 

@@ -5,118 +5,124 @@ from typing import NamedTuple
 import numpy as np
 
 from services.arrays import Floats
+from services.hypertime import cycles
+from services.hypertime.cells import lay_out
 from services.hypertime.clock import DAY, WEEK
+from services.hypertime.evidence import bears_out
 from services.hypertime.history import History
-from services.hypertime.rhythm import Rhythm, fit_rhythm, independent_bins, lay_out
+from services.hypertime.level import fit_level
+from services.hypertime.lines import NO_LINES, Lines, find_lines, fit_lines
+from services.hypertime.rhythm import Rhythm, fit_rhythm
 from services.hypertime.settings import Values
-from services.hypertime.spectrum import NO_LINES, Lines, Spectrum, find_lines, fit_lines, on_calendar
+from services.hypertime.spectrum import Spectrum
 
 MIN_BINS = 20
 # Circles besides the day and the week.
 MAX_FREE_CIRCLES = 2
+MAX_PEAKS = 4
 
 
 class Structure(NamedTuple):
-    """The periods of the circles, their rhythm without the lines, and the lines."""
+    """The periods of the circles, a rough rhythm on them, and the sinusoids that add to it."""
 
     periods: list[float]
     rhythm: Rhythm
-    lines: Lines
+    lines: Lines = NO_LINES
+
+    @property
+    def free(self) -> list[float]:
+        return [period for period in self.periods if period not in (DAY, WEEK)]
 
 
 def find_structure(history: History, values: Values, known: list[float]) -> Structure:
+    """Try the known periods and the calendar's, then whatever stands out in the spectrum of their error."""
     y = history.a
     if len(y) < MIN_BINS or np.ptp(y) == 0:
-        return Structure([], fit_rhythm(history, y, ()), NO_LINES)
-    free = [period for period in dict.fromkeys(known) if period not in (DAY, WEEK)]
-    periods, rhythm = _choose_circles(history, y, values, free)
-    spectrum, tried = Spectrum(history), []
-    for _ in range(MAX_FREE_CIRCLES + 2):
-        residual = y - rhythm.held_out
-        frequency = spectrum.strongest(residual, tried)
-        if frequency is None:
-            break
+        return Structure([], fit_rhythm(history, y, ()))
+    best = _choose_circles(history, y, [p for p in dict.fromkeys(known) if p not in (DAY, WEEK)], known)
+    spectrum, residual = Spectrum(history), _residual(history, values, best.rhythm)
+    tried: list[float] = []
+    while len(tried) < MAX_PEAKS and (frequency := spectrum.strongest(residual, tried)):
         tried.append(frequency)
-        if on_calendar(frequency, history.span, WEEK in periods) and DAY in periods:
+        if _is_harmonic(frequency, history.span, best.periods) or not cycles.keeps_time(
+            history, residual, frequency
+        ):
             continue
-        free = [period for period in periods if period not in (DAY, WEEK)]
-        if any(abs(frequency - round(frequency * p) / p) * history.span < 0.5 for p in free):
-            continue
-        period = _fundamental(history, residual, frequency)
-        if values == "continuous" and _is_sinusoid(history, residual, period):
-            return _with_lines(spectrum, values, periods, rhythm)
-        more, trial = _choose_circles(history, y, values, [*free, period])
-        if period in more:
-            periods, rhythm = more, trial
-    return Structure(periods, rhythm, NO_LINES)
+        # A week has so many harmonics that it takes up part of any cycle, which would bend the estimate.
+        simpler = fit_rhythm(history, y, lay_out(history, [p for p in best.periods if p != WEEK]))
+        period = _snapped(cycles.fundamental(history, y - simpler.held_out, frequency), history.span)
+        if values == "continuous" and cycles.is_sinusoid(history, residual, period):
+            return _with_lines(spectrum, best, known)
+        trial = _choose_circles(history, y, [*best.free, period], known)
+        alike = [fit_rhythm(history, y, each.rhythm.torus) for each in (trial, best)]
+        if period in trial.periods and bears_out(history, y, alike[0], alike[1], period, known=True):
+            best, residual = trial, _residual(history, values, trial.rhythm)
+    return best
 
 
-def _choose_circles(
-    history: History, y: Floats, values: Values, free: list[float]
-) -> tuple[list[float], Rhythm]:
+def _choose_circles(history: History, y: Floats, free: list[float], known: list[float]) -> Structure:
     """Try the free periods in turn, then the day and the week."""
-    periods: list[float] = []
-    best = fit_rhythm(history, y, ())
+    y = _without_trend(history, y, max([WEEK, *free]))
+    best, daily = Structure([], fit_rhythm(history, y, ())), False
     for period in (*free, DAY, WEEK):
-        full = period in free and len(periods) == MAX_FREE_CIRCLES
+        full = period in free and len(best.periods) == MAX_FREE_CIRCLES
         if full or history.span < (6 * DAY if period == WEEK else 1.5 * period):
             continue
-        trial = fit_rhythm(history, y, lay_out(history, [*periods, period]))
-        if _is_better(history, y, trial, best):
-            periods, best = [*periods, period], trial
-    return periods, best
+        trial = fit_rhythm(history, y, lay_out(history, [*best.periods, period]))
+        if period == DAY:
+            daily = trial.error < 0.98 * best.rhythm.error
+        if bears_out(history, y, trial, best.rhythm, period, period in known):
+            # Weekends can hide the daily rhythm until the week, which holds it too, is there.
+            hidden = [DAY] if period == WEEK and daily and DAY not in best.periods else []
+            best = Structure([*best.periods, *hidden, period], trial)
+    return best
 
 
-def _is_better(history: History, y: Floats, trial: Rhythm, best: Rhythm) -> bool:
-    gain = 1 - trial.error / (best.error + 1e-300)
-    evidence = gain * independent_bins(history, y - trial.held_out)
-    return gain > 0.003 and evidence > 5
+def _without_trend(history: History, y: Floats, longest: float) -> Floats:
+    """Take out the mean over whole turns around each bin, so that drift does not drown the rhythm."""
+    window = longest * np.ceil(30 * history.span / len(y) / longest)
+    if history.span < 2 * window:
+        return y
+    start = np.clip(history.t - window / 2, history.t[0], history.t[-1] - window)
+    first, last = np.searchsorted(history.t, start), np.searchsorted(history.t, start + window, side="right")
+    rows, total = (np.append(0, np.cumsum(x)) for x in (history.rows, history.rows * (y - y.mean())))
+    # A window with few bins says little about the trend.
+    trend = (total[last] - total[first]) / (rows[last] - rows[first]) * (last - first) / (last - first + 3)
+    return y - trend + history.mean(trend)
 
 
-def _harmonics(history: History, y: Floats, frequency: float, count: int) -> Floats:
-    """The complex amplitudes of y at the first multiples of a frequency."""
-    turn = np.exp(-2j * np.pi * frequency * (history.t - history.t.mean()))
-    term, amplitudes = history.rows * (y - history.mean(y)) / history.rows.sum(), []
-    for _ in range(count):
-        term = term * turn
-        amplitudes.append(term.sum())
-    return np.array(amplitudes)
+def _residual(history: History, values: Values, rhythm: Rhythm) -> Floats:
+    """What the rhythm misses, apart from the swelling and fading of its swing, which would look like periods."""
+    level = fit_level(history, history.a, rhythm.held_out, values)
+    centre = history.mean(rhythm.held_out)
+    return history.a - centre - (rhythm.held_out - centre) * level.factor(history.t)
 
 
-def _fundamental(history: History, residual: Floats, frequency: float) -> float:
-    """The period of the cycle behind a peak, tuned on its harmonics too, where its sharp edges show."""
-
-    def power(f: float, count: int) -> Floats:
-        return np.abs(_harmonics(history, residual, f, count)) ** 2
-
-    # Short pulses make all their harmonics about as strong, so the highest peak may be any of them.
-    peak = power(frequency, 1)[0]
-    divisors = [k for k in range(2, 7) if frequency / k * history.span > 3]
-    frequency /= max((k for k in divisors if power(frequency / k, k).min() > 0.4 * peak), default=1)
-    for width in (0.06, 0.02):
-        step = width / history.span
-        before, at, after = (power(frequency + side * step, 6).sum() for side in (-1, 0, 1))
-        if before + after < 2 * at:
-            frequency += step * np.clip((before - after) / (2 * (before - 2 * at + after)), -2, 2)
-    return float(1 / frequency)
+def _is_harmonic(frequency: float, span: float, periods: list[float]) -> bool:
+    """Whether a circle in use accounts for this frequency, as near as the span can tell."""
+    return any(
+        1 <= round(frequency * period) <= (28 if period == WEEK else 24)
+        and abs(frequency - round(frequency * period) / period) * span < (0.3 if period == WEEK else 1.0)
+        for period in periods
+    )
 
 
-def _is_sinusoid(history: History, residual: Floats, period: float) -> bool:
-    power = np.abs(_harmonics(history, residual, 1 / period, 4)) ** 2
-    noise = history.mean(residual**2) * (history.rows @ history.rows) / history.rows.sum() ** 2
-    return bool(power[1:].sum() < 0.05 * power[0] + 10 * noise)
+def _snapped(period: float, span: float) -> float:
+    """A period that the span cannot tell from whole days is taken to be those, and so follows the wall clock."""
+    days = max(round(period / DAY), 1) * DAY
+    return days if abs(span / period - span / days) < 0.1 and days not in (DAY, WEEK) else period
 
 
-def _with_lines(spectrum: Spectrum, values: Values, periods: list[float], rhythm: Rhythm) -> Structure:
+def _with_lines(spectrum: Spectrum, circles: Structure, known: list[float]) -> Structure:
     """Take out sinusoids, as of a tide, and choose the circles again on what is left."""
     history = spectrum.history
-    y = history.a
-    # A daily circle would swallow part of any line near its harmonics, so the stronger of the two goes first.
-    on_its_own = fit_lines(history, y, find_lines(spectrum, y)[:1])
-    circles_first = rhythm.error < history.mean((y - history.mean(y) - on_its_own.at(history.t)) ** 2)
-    target = y - rhythm.held_out if circles_first else y
-    found = fit_lines(history, target, find_lines(spectrum, target))
-    keep = [not (circles_first and on_calendar(1 / p, history.span, WEEK in periods)) for p in found.period]
-    lines = Lines(*(column[np.array(keep, bool)] for column in found))
-    free = [period for period in periods if period not in (DAY, WEEK)]
-    return Structure(*_choose_circles(history, y - lines.at(history.t), values, free), lines)
+    y, residual = history.a, history.a - circles.rhythm.held_out
+    lines = find_lines(spectrum, y)
+    strongest = fit_lines(history, y, lines.period[:1])
+    # Circles swallow part of any line near their harmonics, and lines cannot follow summer time or sharp
+    # edges. So whichever explains more goes first.
+    if history.mean(residual**2) < history.mean((y - history.mean(y) - strongest.at(history.t)) ** 2):
+        lines = find_lines(spectrum, residual)
+        own = np.array([not _is_harmonic(1 / p, history.span, circles.periods) for p in lines.period], bool)
+        lines = Lines(*(column[own] for column in lines))
+    return _choose_circles(history, y - lines.at(history.t), circles.free, known)._replace(lines=lines)
