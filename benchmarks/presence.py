@@ -134,9 +134,9 @@ def accuracy_line(case: Case) -> str:
 
 def line(name: str, seconds: float, against: str = "", base: float = 0, most: float = 0) -> str:
     if not against:
-        return f"| {name} | {seconds * 1e3:,.1f} ms | | | | |"
+        return f"| {name} | {seconds * 1e3:,.2f} ms | | | | |"
     target = f"≤ {most}x" + ("" if seconds <= most * base else " (missed)")
-    return f"| {name} | {seconds * 1e3:,.1f} ms | {against} | {base * 1e3:,.1f} ms | {seconds / base:.2f}x | {target} |"
+    return f"| {name} | {seconds * 1e3:,.2f} ms | {against} | {base * 1e3:,.2f} ms | {seconds / base:.2f}x | {target} |"
 
 
 def speed_lines(case: Case, year: bool) -> Iterator[str]:
@@ -152,7 +152,7 @@ def speed_lines(case: Case, year: bool) -> Iterator[str]:
         seconds, base = (
             timed(job, repeats)[1] for job in (partial(model.predict, t, x, y), partial(peer.predict, table))
         )
-        yield line(f"Predict {rows:,} rows", seconds, "boosting, 100 trees", base, 0.5)
+        yield line(f"Predict, rows: {rows:,}", seconds, "boosting, 100 trees", base, 0.5)
 
     coverage = patrol(365 if year else 30)
     job = partial(fit, lobby(3).observe(coverage), Settings(), lambda _: None, coverage)
