@@ -16,11 +16,14 @@ BASE_JOINTS = 2
 NUDGE = 0.02
 # A surface is the arm's own if it shifts by less than this many metres per radian, within this many metres.
 STILL, REACH = 0.1, 0.7
-# With geometry, the body's radius is searched among these shares of the arm's length.
-RADII = np.linspace(0.05, 0.14, 10)
+# With geometry, the body lies within this share of the arm's length from its bones. That is generous: the test
+# of the base joints, and any labels, take back what lies near the arm without being part of it.
+RADIUS = 0.13
 
 
-def fit_selector(log: Log, sensors: int, density: Density, arm: Arm | None, rng: np.random.Generator) -> Selector:
+def fit_selector(
+    log: Log, sensors: int, density: Density, arm: Arm | None, rng: np.random.Generator
+) -> Selector:
     log, lidars = _sample(log), np.s_[:, :sensors]
     q = density.lagged(log.frames.q, log.frames.dq)
     shift = base_shift(density, arm, q, log.frames.y)[lidars] if base_moves(log.frames.q) else None
@@ -33,15 +36,17 @@ def fit_selector(log: Log, sensors: int, density: Density, arm: Arm | None, rng:
     scaling = Scaling.of(x)
     # Readings are alike at a similar pose, a range within a quarter, and a similar guess.
     likeness = np.concatenate([scaling(x)[..., :-1] / 1.5, x[..., -1:] / 0.25, log_odds[..., None] / 6], -1)
-    target = spread_labels(sigmoid(log_odds), likeness, labelled, own)
-
-    radius, geometry = 0.0, np.zeros(y.shape)
+    radius, geometry = 0.0, 0 * y
     if arm:
-        distance = arm.place(q).body_distance(y)
-        radius = fit_radius(distance[returns], target[returns], arm)
-        geometry = body_log_odds(distance, radius)
-        target = spread_labels(sigmoid(geometry + np.clip(log_odds, -4, 4) / 2), likeness, labelled, own)
-    network = train_classifiers(scaling(x), target, rng, steps=400, batch=192, counts=returns, offset=geometry)
+        distances, radius = arm.place(q).bone_distances(y), RADIUS * max(arm.length, 0.1)
+        geometry = body_log_odds(distances.min(-1), radius)
+        # The base joints do not carry the links before them, so a reading of those shifts like any other.
+        carried = arm.bone_links[distances.argmin(-1)] >= BASE_JOINTS
+        log_odds = geometry + carried * np.clip(log_odds, -4, 4) / 3
+    target = spread_labels(sigmoid(log_odds), likeness, labelled, own)
+    network = train_classifiers(
+        scaling(x), target, rng, steps=400, batch=192, counts=returns, offset=geometry
+    )
     return Selector(network, scaling, radius)
 
 
@@ -49,7 +54,9 @@ def _sample(log: Log) -> Log:
     """Frames from all over the log, and those with labels."""
     most = READINGS // log.frames.y.shape[1]
     labelled = np.flatnonzero((log.own | log.background).any(1))
-    return log[np.union1d(np.arange(0, len(log), 1 + len(log) // most), labelled[:: 1 + len(labelled) // most])]
+    return log[
+        np.union1d(np.arange(0, len(log), 1 + len(log) // most), labelled[:: 1 + len(labelled) // most])
+    ]
 
 
 def base_shift(density: Density, arm: Arm | None, q: Floats, y: Floats) -> Floats:
@@ -72,13 +79,6 @@ def still_log_odds(shift: Floats | None, y: Floats) -> Floats:
     """What the shift and the range say. Without a shift, a near surface may as well be either."""
     still = 0.0 if shift is None else 5 * (1 - shift / STILL)
     return np.maximum(np.minimum(still, 14 * (1 - y / REACH)), -8)
-
-
-def fit_radius(distance: Floats, p_self: Floats, arm: Arm) -> float:
-    """The radius at which geometry agrees best with the other evidence, so that no padding is set by hand."""
-    radii = RADII * max(arm.length, 0.1)
-    agreement = np.array([((distance < radius) * (2 * p_self - 1)).sum() for radius in radii])
-    return float(np.median(radii[agreement >= agreement.max() - 0.01 * abs(agreement.max())]))
 
 
 def spread_labels(p_self: Floats, likeness: Floats, labelled: Bools, own: Bools) -> Floats:
