@@ -16,6 +16,7 @@ from typing import TypeVar
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+from benchmarks.report import against, duration, table
 from services.arrays import Columns, Floats
 from services.hypertime.clock import DAY, HOUR, clock_of
 from services.presence.fit import fit
@@ -28,6 +29,7 @@ from tests.support.calls import created, fitted, ok, post
 from tests.support.servers import Server
 
 T = TypeVar("T")
+Line = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ def boosting(case: Case, trees: int = 100) -> HistGradientBoostingRegressor:
     return peer.fit(features(case, hours), counts(case.seen, hours, case.edges).ravel())
 
 
-def accuracy_line(case: Case) -> str:
+def accuracy_line(case: Case) -> Line:
     def deviance(predicted: Floats) -> float:
         seen, expected = (
             case.later.ravel() + 0.01,
@@ -127,19 +129,15 @@ def accuracy_line(case: Case) -> str:
         of_model(ours(case, method="published")),
         deviance(counts(case.seen, whole_hours(case.coverage), case.edges).mean(0)),
     )
-    return (
-        f"| {case.name} | {len(case.seen['t']):,} | " + " | ".join(f"{each:.3g}" for each in figures) + " |"
-    )
+    return case.name, f"{len(case.seen['t']):,}", *(f"{each:.3g}" for each in figures)
 
 
-def line(name: str, seconds: float, against: str = "", base: float = 0, most: float = 0) -> str:
-    if not against:
-        return f"| {name} | {seconds * 1e3:,.2f} ms | | | | |"
-    target = f"≤ {most}x" + ("" if seconds <= most * base else " (missed)")
-    return f"| {name} | {seconds * 1e3:,.2f} ms | {against} | {base * 1e3:,.2f} ms | {seconds / base:.2f}x | {target} |"
+def line(name: str, seconds: float, peer: str = "", base: float = 0, most: float = 0) -> Line:
+    compared = (peer, duration(base), *against(seconds / base, at_most=most)) if peer else ("",) * 4
+    return name, duration(seconds), *compared
 
 
-def speed_lines(case: Case, year: bool) -> Iterator[str]:
+def speed_lines(case: Case, year: bool) -> Iterator[Line]:
     (model, seconds), (peer, base) = timed(partial(ours, case)), timed(partial(boosting, case))
     yield line(f"Fit {len(case.seen['t']):,} detections", seconds, "boosting, 100 trees", base, 0.5)
     large = simulated("", 50, 28)
@@ -148,9 +146,9 @@ def speed_lines(case: Case, year: bool) -> Iterator[str]:
     rng = np.random.default_rng(0)
     for rows, repeats in ((1, 200), (100_000, 3)):
         t, x, y = START + rng.uniform(0, 7 * DAY, rows), rng.uniform(0, 16, rows), rng.uniform(0, 12, rows)
-        table = np.column_stack([x // 1, y // 1, t % DAY, (t // DAY + 3) % 7])
+        cells = np.column_stack([x // 1, y // 1, t % DAY, (t // DAY + 3) % 7])
         seconds, base = (
-            timed(job, repeats)[1] for job in (partial(model.predict, t, x, y), partial(peer.predict, table))
+            timed(job, repeats)[1] for job in (partial(model.predict, t, x, y), partial(peer.predict, cells))
         )
         yield line(f"Predict, rows: {rows:,}", seconds, "boosting, 100 trees", base, 0.5)
 
@@ -159,7 +157,7 @@ def speed_lines(case: Case, year: bool) -> Iterator[str]:
     yield line(f"Fit {len(coverage['start']):,} spells of a moving camera", timed(job, 1)[1])
 
 
-def http_lines(case: Case) -> Iterator[str]:
+def http_lines(case: Case) -> Iterator[Line]:
     with TemporaryDirectory() as folder, Server(f"sqlite:///{folder}/store.db") as server:
         api, t = server.api, START + 30 * DAY
         path = fitted(api, "presence", case.seen)
@@ -200,12 +198,10 @@ def main() -> None:
     cases = [simulated("Lobby, 4 weeks", 5, 28), simulated("Quiet lobby, 1 week", 0.5, 7)]
     if given.data:
         cases.append(recorded(given.data, given.timezone))
-    print(
-        "| Deviance | Detections | Default | Boosting | Published | Static map |\n|---|---|---|---|---|---|"
-    )
-    print(*map(accuracy_line, cases), sep="\n")
-    print("\n| Presence | Time | Against | Its time | Ratio | Target |\n|---|---|---|---|---|---|")
-    print(*speed_lines(cases[0], given.year), *http_lines(cases[0]), sep="\n")
+    header = "Site", "Detections", "Default", "Boosting", "Published", "Static map"
+    table("Presence: deviance", header, map(accuracy_line, cases))
+    header = "Work", "Time", "Against", "Its time", "Ratio", "Target"
+    table("Presence: speed", header, [*speed_lines(cases[0], given.year), *http_lines(cases[0])])
 
 
 if __name__ == "__main__":

@@ -61,11 +61,11 @@ def _fit_flows(
     local = clock.local(watch.t)
     _, first, slot = np.unique(week_hour(local), return_index=True, return_inverse=True)
     usual = np.unique(usual_hour(local[first]), return_inverse=True)[1]
-    flows = find_flows(watch.grid, tabulate(watch, seen, slot), usual)
-    progress(0.4)
-
     days = run_numbers(local // DAY)
     fold = (days if days[-1] else np.arange(len(days))) % 2
+    flows = find_flows(watch.grid, tabulate(watch, seen, slot, fold), usual)
+    progress(0.4)
+
     by_time, by_place = _counts(watch, seen, flows, slot, fold)
     exposure = np.array([watch.over_time(flows.rates[:, slot] * (fold == each)) for each in (0, 1)])
     maps = with_doubt(watch.grid, corrected(watch.grid, flows.maps, by_place, exposure), exposure.sum(0))

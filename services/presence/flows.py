@@ -8,16 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from services.arrays import Floats, Ints
-from services.hypertime.mixture import fit_mixture
+from services.hypertime.mixture import Mixture, fit_mixture
 from services.presence.gaussians import Gaussians
 from services.presence.grid import Grid
 from services.presence.patches import TINY, Patches
 
 # A room gets the fewer of these. A site gets up to the larger, at one Gaussian for so many m² walked on.
 GAUSSIANS, FLOWS, AREA_PER_GAUSSIAN = (32, 96), (12, 24), 25.0
-DETECTIONS_PER_GAUSSIAN = 15
-# A Gaussian's timetable starts from that of the whole site, which counts for this many detections a slot.
-POOLING = 5.0
+# Variances in m² by which Gaussians may be blurred, where the detections are too few for their detail.
+BLURS = (0, 0.02, 0.08, 0.3, 1, 4)
+# The Gaussians' timetables start from that of the whole site, which counts for this many detections a slot
+# among them all. With much less, EM finds flows in noise.
+POOLING = 100.0
 # Timetables are the same if their deviance per slot is under this. Noise alone gives 1, and EM has drawn
 # them apart by as much again.
 ALIKE = 3.0
@@ -38,8 +40,7 @@ def find_flows(grid: Grid, patches: Patches, usual: Ints) -> Flows:
     Args:
         usual: (slots,) coarser slots, which are enough to tell apart the Gaussians of flows that cross.
     """
-    ridge = patches.side**2 / 10
-    gaussians, rates = _fit_gaussians(patches.pooled(usual), ridge)
+    gaussians, rates, ridge = _fit_gaussians(patches.pooled(usual))
     _, count, hours = patches.attribute(gaussians.density(patches.place), rates[:, usual])
     member = _join_alike(count, hours, usual)
 
@@ -59,12 +60,11 @@ def find_flows(grid: Grid, patches: Patches, usual: Ints) -> Flows:
     return Flows((maps / maps.sum(0)).T, rates * weight.sum(0)[:, None])
 
 
-def _fit_gaussians(patches: Patches, ridge: float) -> tuple[Gaussians, Floats]:
-    """EM with a rate for each Gaussian and slot, (k, slots)."""
+def _fit_gaussians(patches: Patches) -> tuple[Gaussians, Floats, float]:
+    """EM with a rate for each Gaussian and slot. Returns them, the (k, slots) rates and the ridge."""
     site = patches.counts.sum(0) / (patches.hours.sum(0) + TINY) + TINY
     spread = patches.attribute(np.ones((len(patches.place), 1)), site[None])[0].T
-    most = np.clip(len(patches.place) * patches.side**2 // AREA_PER_GAUSSIAN, *GAUSSIANS)
-    size = int(min(patches.counts.sum() // DETECTIONS_PER_GAUSSIAN + 1, len(patches.place), most))
+    size, ridge = _detail(patches, spread)
     start = fit_mixture(patches.place[None], spread, 0 * spread, size, 3, ridge, np.random.default_rng(0))
     gaussians, rates = Gaussians(start.mean[0], start.covariance[0]), start.weight[0, :, None] * site
     for _ in range(40):
@@ -73,7 +73,34 @@ def _fit_gaussians(patches: Patches, ridge: float) -> tuple[Gaussians, Floats]:
         pooled = site * (count.sum(1) / (hours @ site))[:, None]
         prior = POOLING * count.sum(1, keepdims=True) / count.sum()
         rates = (count + prior) / (hours + prior / pooled)
-    return gaussians, rates
+    return gaussians, rates, ridge
+
+
+def _detail(patches: Patches, spread: Floats) -> tuple[int, float]:
+    """How many Gaussians the detections support, and the ridge: each fold is judged by a fit on the other."""
+    most = np.clip(len(patches.place) * patches.side**2 // AREA_PER_GAUSSIAN, *GAUSSIANS)
+    most, least = int(min(most, len(patches.place))), patches.side**2 / 10
+    weight, places = spread * patches.folds, np.array([patches.place] * 2)
+    if not weight.any(1).all():
+        return min(most, len(patches.place) // 10 + 1), least + BLURS[2]
+    weight /= weight.sum(1, keepdims=True)
+
+    def likelihood(mixture: Mixture, fold: int, blur: float) -> float:
+        gaussians, share = Gaussians(mixture.mean[fold], mixture.covariance[fold]), mixture.weight[fold]
+        density = gaussians.widened(blur).density(patches.place) @ share
+        # The floor keeps a few strays from deciding.
+        return float(weight[1 - fold] @ np.log(density + STRAY * (weight[fold] @ density) / 10))
+
+    scores = {}
+    for size in sorted({max(most // part, 1) for part in (32, 8, 4, 2)}):
+        mixture = fit_mixture(places, weight, 0 * weight, size, 10, least, np.random.default_rng(0))
+        for blur in BLURS:
+            scores[size, blur] = likelihood(mixture, 0, blur) + likelihood(mixture, 1, blur)
+            if scores[size, blur] < scores[size, 0]:
+                break
+    size, blur = max(scores, key=scores.__getitem__)
+    # Both folds together bear twice the detail, unless there are so few detections that blur was needed.
+    return (size if blur else min(2 * size, most)), least + blur
 
 
 def _join_alike(count: Floats, hours: Floats, usual: Ints) -> Floats:

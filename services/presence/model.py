@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from services.arrays import Arrays, Bools, Floats
+from services.arrays import Arrays, Bools, Floats, Ints
 from services.errors import InvalidInput
 from services.face import Json, Timezone
 from services.hypertime.clock import HOUR, WEEK, clock_of
@@ -85,19 +85,28 @@ class Model:
         return x.min() - half, y.min() - half, x.max() + half, y.max() + half
 
     @cached_property
-    def busy(self) -> float:
-        """An intensity at the top of what is usual: 99 detections in 100 are made at a lower one."""
-        cells = np.flatnonzero(self.known)
-        rates = self.rates(self.newest + np.arange(0, WEEK, 2.5 * HOUR)).astype(np.float32)
-        values = np.sort(self.maps[cells[:: len(cells) // 5000 + 1]] @ rates.T, axis=None)
-        below = np.cumsum(values, dtype=float)
-        return float(f"{values[np.searchsorted(below, 0.99 * below[-1])]:.2g}") or 1.0
+    def walked(self) -> Ints:
+        """The fewest cells that hold 99% of the week's detections."""
+        usual = self.maps @ self._week().mean(0) * self.known
+        order = np.argsort(-usual)
+        below = np.cumsum(usual[order])
+        return order[: np.searchsorted(below, 0.99 * below[-1]) + 1]
 
-    def squares(self, x: Floats, y: Floats) -> np.ndarray:
+    @cached_property
+    def busy(self) -> float:
+        """The top of a colour scale. Spots where someone stands for hours pass it, and little else does."""
+        cells = self.walked[:: len(self.walked) // 5000 + 1]
+        peaks = (self.maps[cells] @ self._week().T).max(1)
+        return float(f"{np.quantile(peaks, 0.95):.2g}") or 1.0
+
+    def _week(self) -> Floats:
+        return self.rates(self.newest + np.arange(0, WEEK, HOUR))
+
+    def squares(self, x: Floats, y: Floats) -> Ints:
         """The rows of `watched`."""
         return self.grid.coarser(WATCH_CELLS).cell_at(x, y)
 
-    def usual_hours(self, t: Floats) -> np.ndarray:
+    def usual_hours(self, t: Floats) -> Ints:
         """The columns of `watched`."""
         return usual_hour(clock_of(self.timezone).local(t))
 

@@ -18,12 +18,14 @@ class Patches(NamedTuple):
         side: Metres.
         place: (patches, 2) the mean of its detections, from the grid's corner.
         counts, hours: (patches, slots) detections, and hours watched.
+        folds: (2, patches) the share of its detections in each of two folds.
     """
 
     side: float
     place: Floats
     counts: Floats
     hours: Floats
+    folds: Floats
 
     def pooled(self, group: Ints) -> "Patches":
         """With the slots summed by their (slots,) groups."""
@@ -46,8 +48,8 @@ class Patches(NamedTuple):
         return spread, rates * (density.T @ ratio) + TINY, spread.T @ self.hours + TINY
 
 
-def tabulate(watch: Watch, seen: Seen, slot: Ints) -> Patches:
-    """`slot` (bins,) numbers the groups of like times from 0."""
+def tabulate(watch: Watch, seen: Seen, slot: Ints, fold: Ints) -> Patches:
+    """`slot` (bins,) numbers the groups of like times from 0, and `fold` (bins,) is 0 or 1."""
     grid, slots = watch.grid, int(slot.max()) + 1
     total = np.bincount(seen.cell, seen.counts, grid.size)
     cells = np.flatnonzero(total)
@@ -58,11 +60,14 @@ def tabulate(watch: Watch, seen: Seen, slot: Ints) -> Patches:
     patch = np.unique(square, return_inverse=True)[1]
     patches = int(patch.max()) + 1
 
-    pair = patch[np.searchsorted(cells, seen.cell)] * slots + slot[seen.bin]
+    own = patch[np.searchsorted(cells, seen.cell)]
+    pair = own * slots + slot[seen.bin]
     count = np.bincount(pair, seen.counts, patches * slots).astype(float).reshape(patches, slots)
     mean = grouping(patch, patches) * (total / np.bincount(patch, total)[patch])
     hours = mean @ watch.over_time(grouping(slot, slots), cells).T
     # A detection just outside a polygon's edge was watched for all that.
     least = hours[hours > 0].mean() / 10 if hours.any() else 1.0
     hours = np.where((count > 0) & (hours == 0), least, hours)
-    return Patches(grid.cell * times, mean @ np.column_stack([x - grid.west, y - grid.south]), count, hours)
+    second = np.bincount(own, seen.counts * fold[seen.bin]) / count.sum(1)
+    place = mean @ np.column_stack([x - grid.west, y - grid.south])
+    return Patches(grid.cell * times, place, count, hours, np.array([1 - second, second]))

@@ -77,12 +77,9 @@ def draw(figure: "Figure", model: Model, observations: Columns, coverage: Column
 
 def _frame(model: Model) -> tuple[Floats, Floats]:
     """Pixel centres over the part of the site where people go."""
-    usual = model.maps.sum(1) * model.known
-    x, y = model.grid.centres(np.flatnonzero(usual >= usual.max() / 300))
-    margin = 4 * model.grid.cell
-    return np.linspace(x.min() - margin, x.max() + margin, PIXELS), np.linspace(
-        y.max() + margin, y.min() - margin, PIXELS
-    )
+    (x, y), margin = model.grid.centres(model.walked), 4 * model.grid.cell
+    xs, ys = (np.linspace(each.min() - margin, each.max() + margin, PIXELS) for each in (x, y))
+    return xs, ys[::-1]
 
 
 def _busiest(total: Floats) -> list[int]:

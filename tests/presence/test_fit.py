@@ -224,3 +224,12 @@ def test_a_robot_that_was_lost_for_a_day_does_not_blur_the_site(seen):
 def test_two_sites_far_apart_fit_at_a_coarse_resolution(seen):
     x = seen["x"] + 1e8 * (np.arange(len(seen["x"])) % 2 - 0.5)
     assert fitted(seen | {"x": x}).report["ignored"] == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_hundred_even_detections_give_an_even_map(seed):
+    hours, x, y = np.random.default_rng(seed).uniform(0, 10, (3, 500))
+    model = fitted({"t": START + HOUR * hours, "x": x, "y": y})
+    t, x, y = np.mgrid[1:9:9j, 1.5:8.5:15j, 1.5:8.5:15j].reshape(3, -1)
+    low, high = np.quantile(model.predict(START + DAY + HOUR * t, x, y)["intensity"], [0.01, 0.99])
+    assert 0.25 < low < high < 1
