@@ -35,9 +35,10 @@ export function modelPage(kind, name, signal) {
       await showChanges();
       fill(trouble);
     } catch (error) {
+      // The next look at the model then draws everything again.
+      shown = { at: 0 };
       if (error.status === 404) {
         content.hidden = true;
-        shown = { at: 0 };
         fill(summary);
       }
       fill(trouble, errorNotice(error));
@@ -48,14 +49,8 @@ export function modelPage(kind, name, signal) {
     const state = JSON.stringify([model.version, model.pinned, model.settings, model.job?.version]);
     const hasNewRows = model.observations !== shown.rows && Date.now() - shown.at > NEW_ROWS_PAUSE;
     if (state === shown.state && !hasNewRows) return;
-    const showing = (shown = { state, rows: model.observations, at: Date.now() });
-    try {
-      await Promise.all([showView(), showDetails()]);
-    } catch (error) {
-      // The next look at the model then tries again.
-      showing.state = null;
-      throw error;
-    }
+    shown = { state, rows: model.observations, at: Date.now() };
+    await Promise.all([showView(), showDetails()]);
   }
 
   async function showView() {

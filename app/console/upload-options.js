@@ -38,7 +38,7 @@ export function uploadOptions(kind) {
     return { settings: part(true), query: { ...part(false), columns: given(columns).map((pair) => pair.join(":")).join() } };
   }
 
-  /** A refusal names the parameter or setting that would help, as in `?timezone=` or `?columns=t:HEADER`. */
+  /** Marks the fields that a refusal names, as in `?timezone=` or `?columns=t:HEADER`. Returns whether it names any. */
   function offerRemedy(detail) {
     const asked = [
       ...Object.entries(columns).filter(([name]) => new RegExp(`\\?columns=(${name}:| gives for ${name}\\b)`).test(detail)),
@@ -52,6 +52,7 @@ export function uploadOptions(kind) {
     if (detail.includes("?columns=")) fill(headers, options(Array.from(detail.matchAll(/(['"])(.*?)\1/g), (quoted) => quoted[2])));
     element.open ||= asked.length > 0;
     asked[0]?.[1].focus();
+    return asked.length > 0;
   }
 
   return { kind, element, values, offerRemedy };

@@ -65,8 +65,9 @@ function uploadDialog(givenKind, givenName, closed) {
       announceChange({ ...receipt, path, file: file.name });
     } catch (error) {
       const heading = error.status >= 400 && error.status < 500 ? "Nothing was stored." : "It is safe to try again.";
-      fill(status, h("p.notice.bad", { role: "alert" }, h("strong", {}, heading), error.message));
-      options.offerRemedy(error.message);
+      const notice = h("p.notice.bad", { role: "alert" }, h("strong", {}, heading), error.message);
+      fill(status, notice);
+      if (options.offerRemedy(error.message)) notice.append(h("strong", {}, "Check the marked field, and upload again."));
       submit.disabled = isSending = false;
       if (!dialog.open) complain(new Error(`${file.name}: ${error.message}`));
     }

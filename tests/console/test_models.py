@@ -114,6 +114,15 @@ def test_a_version_is_rolled_back_and_the_newest_followed_again(console, page, a
     assert ok(api.get(path))["version"] == 2
 
 
+def test_a_running_fit_shows_its_progress(console, page, demo_api):
+    # A real fit may be over between two looks, so the reply is held at one moment of it.
+    model = ok(demo_api.get("/v1/terrain/demo")) | {"version": None, "report": None}
+    model["job"] |= {"status": "running", "progress": 0.4}
+    page.route("**/v1/terrain/demo", lambda route: route.fulfill(json=model))
+    console.open(demo_api, "/v1/terrain/demo")
+    expect(page.get_by_text("Fitting… 40%").get_by_role("progressbar")).to_have_attribute("value", "0.4")
+
+
 def test_a_failed_fit_says_why_and_a_model_can_be_deleted(console, page, api):
     path = new_path("pedestrians")
     ok(api.put(path, json={"auto_fit": False}))

@@ -2,11 +2,12 @@
 
 import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from app.kinds import KINDS
-from tests.support.calls import created, ok, post
+from tests.support.calls import created, fitted, ok, post
 from tests.support.servers import eventually
 
 
@@ -43,6 +44,19 @@ def test_an_occupancy_map_tells_free_from_unknown(console, demo_api):
     aisle = console.read_map(0.5, 0.5)
     assert aisle.text.startswith("State free")
     assert ok(post(demo_api, "/v1/occupancy/demo/query", {"x": aisle.x, "y": aisle.y}))["state"] == ["free"]
+
+
+def test_a_3d_map_is_cut_between_two_heights(console, page, api):
+    # A table top, 1 m up, over a floor that is known to be free.
+    x, y, z = (axis.ravel() for axis in np.mgrid[0.05:2:0.1, 0.05:2:0.1, 0.05:1.1:0.1])
+    console.open(api, fitted(api, "occupancy", {"x": x, "y": y, "z": z, "occupied": 1 * (z > 0.9)}, resolution=0.1))
+    console.tile_colours()
+    console.read_map(0.5, 0.5)
+    for top, state in [("0.4", "free"), ("1.1", "occupied")]:
+        console.field("Lowest height").fill("0.3")
+        console.field("Highest height").fill(top)
+        console.field("Highest height").press("Enter")
+        expect(console.field("Under the pointer")).to_contain_text(f"State {state}")
 
 
 def test_presence_follows_the_time_slider(console, page, demo_api):

@@ -4,8 +4,8 @@ import { fill, h, svg } from "../dom.js";
 import { number, roundStep } from "../format.js";
 
 const MARGIN = { left: 52, right: 12, top: 8 };
-// Pixels for each label on the axes.
-const ROOM = { time: 62, value: 44 };
+// Pixels for each label on the axes, and for each character of one.
+const ROOM = { time: 62, value: 44, character: 7 };
 
 /**
  * `draw(figure)` takes:
@@ -25,11 +25,14 @@ export function timeChart(label, height) {
   function render() {
     const width = element.clientWidth;
     if (!figure || !width) return;
-    const box = { ...MARGIN, right: width - MARGIN.right, bottom: height - (figure.isStacked ? 6 : 26) };
+    const bottom = height - (figure.isStacked ? 6 : 26);
+    const levels = levelsOf(figure, bottom - MARGIN.top);
+    const left = Math.max(MARGIN.left, ...levels.map(([, text]) => ROOM.character * (text.length + 1)));
+    const box = { left, right: width - MARGIN.right, top: MARGIN.top, bottom };
     pen = penFor(figure, box);
     const frame = { x: box.left, y: 0, width: box.right - box.left, height: box.bottom + 4 };
     // A nested svg clips what is drawn in it.
-    fill(picture, axes(figure, pen), svg("svg", { ...frame, viewBox: Object.values(frame).join(" ") }, figure.marks(pen)));
+    fill(picture, axes(figure, levels, pen), svg("svg", { ...frame, viewBox: Object.values(frame).join(" ") }, figure.marks(pen)));
   }
 
   function point(event) {
@@ -81,15 +84,20 @@ function penFor({ span: [start, end], range: [low, high] }, box) {
   };
 }
 
-function axes({ span, range: [low, high], clock, isStacked, tick = (value) => number(value, 8) }, { box, x, y, upright }) {
-  const step = roundStep((high - low) / Math.max(2.5, (box.bottom - box.top) / ROOM.value));
+/** Round values for an axis of this many pixels, each as [value, label]. */
+function levelsOf({ range: [low, high], tick = (value) => number(value, 10) }, pixels) {
+  const step = roundStep((high - low) / Math.max(2.5, pixels / ROOM.value));
   const first = Math.ceil(low / step);
   const values = Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step);
+  return values.map((value) => [value, tick(value)]);
+}
+
+function axes({ span, clock, isStacked }, levels, { box, x, y, upright }) {
   const times = clock.ticks(...span, Math.max(2, Math.floor((box.right - box.left) / ROOM.time)));
   return [
-    values.map((value) => [
+    levels.map(([value, text]) => [
       svg("path.grid", { d: `M${box.left} ${y(value)}H${box.right}` }),
-      svg("text", { x: box.left - 8, y: y(value) + 4, "text-anchor": "end" }, tick(value)),
+      svg("text", { x: box.left - 8, y: y(value) + 4, "text-anchor": "end" }, text),
     ]),
     times.map(([t, text]) => [
       upright("grid", t),

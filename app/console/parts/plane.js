@@ -34,7 +34,8 @@ export function plane(signal) {
 
   /** Show [west, south, east, north]. The element must be on the page. */
   function fit([west, south, east, north]) {
-    map.invalidateSize().fitBounds([latLng([west, south]), latLng([east, north])], { padding: [16, 16], animate: false });
+    const bounds = L.latLngBounds(latLng([west, south]), latLng([east, north]));
+    map.invalidateSize().fitBounds(bounds.pad(0.06), { animate: false });
   }
 
   function report([x, y], ...values) {

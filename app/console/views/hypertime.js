@@ -83,7 +83,9 @@ function figure({ t, mean, quantiles: [low, high] }, seen, newest, clock, isBina
   const values = seen.a.map((a, i) => (seen.t[i] >= span[0] && seen.t[i] <= span[1] ? a : null));
   const [least, most] = isBinary ? [0, 1] : extent([...low, ...high, ...mean, ...values]);
   const margin = 0.04 * (most - least) || 1;
-  const write = isBinary ? percent : (value) => number(value, 4);
+  // Enough to tell apart values that lie close together, far from zero.
+  const digits = Math.min(15, 3 + Math.max(0, Math.round(Math.log10(Math.abs(most) / (25 * margin)))));
+  const write = isBinary ? percent : (value) => number(value, digits);
   const when = span[1] - span[0] < DAY ? clock.exact : clock.full;
   return {
     span,

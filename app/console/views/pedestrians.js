@@ -104,7 +104,7 @@ function busiest(times, tracks) {
   return times[present.indexOf(extent(present)[1])];
 }
 
-/** Everything, with a little to spare; ten metres round the origin if there is nothing. */
+/** Everything, with a little to spare for a site that is a mere line; ten metres round the origin if there is nothing. */
 function boundsOf({ x, y }, entrances) {
   const ends = entrances.flatMap(({ a, b }) => [a, b]);
   if (!x.length && !ends.length) return [-10, -10, 10, 10];

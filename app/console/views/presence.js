@@ -20,9 +20,9 @@ export function create(model, signal) {
   const caption = h("p.caption");
   let figure;
 
-  const show = oneAtATime((t) => {
+  const show = oneAtATime(async (t) => {
     chart.draw({ ...figure, marks: (pen) => [figure.marks(pen), pen.upright("moment", t)] });
-    return map.show({ t });
+    await map.show({ t });
   });
   const slider = player({ show, pause: 120, signal });
 
