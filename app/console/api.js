@@ -17,7 +17,12 @@ export class Problem extends Error {
 export async function request(path, { query = {}, json, ...options } = {}) {
   const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
   if (json) {
-    options = { method: "POST", body: JSON.stringify(json), headers: { "Content-Type": "application/json" }, ...options };
+    options = {
+      method: "POST",
+      body: JSON.stringify(json),
+      headers: { "Content-Type": "application/json" },
+      ...options,
+    };
   }
   for (;;) {
     const sent = authorization();

@@ -10,7 +10,12 @@ const LONGEST = 160;
 const UTC = clockOf("UTC");
 const moment = (t) => `${UTC.exact(t)} UTC`;
 // Numbers under these names are seconds.
-const WRITERS = new Map([["start", moment], ["end", moment], ["periods", duration], ["half_life", duration]]);
+const WRITERS = new Map([
+  ["start", moment],
+  ["end", moment],
+  ["periods", duration],
+  ["half_life", duration],
+]);
 
 export function facts(object) {
   const rows = Object.entries(object).map(([name, value]) =>
@@ -26,7 +31,13 @@ function text(value, name) {
   if (typeof value === "boolean") return value ? "yes" : "no";
   if (typeof value === "string") return value;
   if (value === null || !Object.keys(value).length) return "–";
-  if (isObject(value)) return value.name ?? Object.entries(value).map(([name, each]) => `${name} ${text(each, name)}`).join(", ");
+  if (isObject(value))
+    return (
+      value.name ??
+      Object.entries(value)
+        .map(([name, each]) => `${name} ${text(each, name)}`)
+        .join(", ")
+    );
   return value.map((each) => text(each, name)).join(" · ");
 }
 

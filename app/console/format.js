@@ -1,7 +1,14 @@
 // Numbers and durations in words.
 
 const LOCALE = "en-GB";
-const UNITS = [["year", 365.25 * 86400], ["week", 7 * 86400], ["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+const UNITS = [
+  ["year", 365.25 * 86400],
+  ["week", 7 * 86400],
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+  ["second", 1],
+];
 
 /** Whole numbers in full, and others to a few significant digits. */
 export function number(value, digits = 3) {

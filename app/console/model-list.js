@@ -15,7 +15,10 @@ const LONGEST = 5000;
 
 export function showModelList(host, health) {
   const groups = Object.keys(KINDS).map(group);
-  fill(host, groups.map(({ element }) => element));
+  fill(
+    host,
+    groups.map(({ element }) => element),
+  );
 
   const update = oneAtATime(async () => {
     try {
@@ -58,7 +61,10 @@ function group(kind) {
   }
 
   addEventListener("hashchange", () => page && draw());
-  return { element: h("section", { "aria-label": kind }, h("h2.eyebrow", {}, icon(KINDS[kind].icon), kind), list), update };
+  return {
+    element: h("section", { "aria-label": kind }, h("h2.eyebrow", {}, icon(KINDS[kind].icon), kind), list),
+    update,
+  };
 }
 
 function link(kind, model) {

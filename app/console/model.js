@@ -11,7 +11,7 @@ import { counted } from "./format.js";
 import { KINDS } from "./kinds.js";
 import { oneAtATime, repeat } from "./pace.js";
 import { action, card, errorNotice, icon } from "./parts/controls.js";
-import { fitNotice, isFitting, stateBadge } from "./state.js";
+import { fitFailure, fitProgress, stateBadge } from "./state.js";
 import { openUpload, receiptNotice } from "./upload.js";
 import { versionList } from "./versions.js";
 
@@ -20,9 +20,9 @@ const NEW_ROWS_PAUSE = 15_000;
 
 export function modelPage(kind, name, signal) {
   const path = `${kind}/${name}`;
-  const [summary, receipt, fit, trouble] = [h("p.summary"), h("div"), h("div"), h("div")];
+  const [summary, receipt, failure, trouble] = [h("p.summary"), h("div"), h("div"), h("div")];
   const [figure, details] = [h("section.card.view"), h("div.details")];
-  const content = h("div", { hidden: true }, actions(kind, name), receipt, fit, figure, details);
+  const content = h("div", { hidden: true }, actions(kind, name), receipt, failure, figure, details);
   let model, view;
   let shown = { at: 0 };
 
@@ -30,8 +30,14 @@ export function modelPage(kind, name, signal) {
     try {
       model = { ...(await call(path, { signal })), kind, path };
       content.hidden = false;
-      fill(summary, stateBadge(model), model.pinned && h("span.badge.warn", {}, "pinned"), counted(model.observations, "row"));
-      fill(fit, fitNotice(model));
+      fill(
+        summary,
+        stateBadge(model),
+        model.pinned && h("span.badge.warn", {}, "pinned"),
+        counted(model.observations, "row"),
+        fitProgress(model),
+      );
+      fill(failure, fitFailure(model));
       await showChanges();
       fill(trouble);
     } catch (error) {
@@ -55,7 +61,10 @@ export function modelPage(kind, name, signal) {
 
   async function showView() {
     if (model.version === null) {
-      return fill(figure, h("p.empty", {}, model.observations ? "The view appears after the first fit." : "Add data to begin."));
+      return fill(
+        figure,
+        h("p.empty", {}, model.observations ? "The view appears after the first fit." : "Add data to begin."),
+      );
     }
     const { create } = await import(`./views/${kind}.js`);
     signal.throwIfAborted();
@@ -67,7 +76,12 @@ export function modelPage(kind, name, signal) {
   async function showDetails() {
     fill(
       details,
-      h("div", {}, card("Versions", await versionList(model, signal)), model.report && card("What the fit found", facts(model.report))),
+      h(
+        "div",
+        {},
+        card("Versions", await versionList(model, signal)),
+        model.report && card("What the fit found", facts(model.report)),
+      ),
       h("div", {}, downloads(model), card("Settings", facts(model.settings))),
     );
   }
@@ -77,10 +91,17 @@ export function modelPage(kind, name, signal) {
     shown.at = 0;
     update();
   }, signal);
-  repeat(update, () => (model && isFitting(model) ? 0.4 : 3), signal);
+  repeat(update, () => (model?.fitting ? 0.5 : 3), signal);
 
   const eyebrow = h("span.eyebrow", {}, icon(KINDS[kind].icon), kind, h("span.muted", {}, KINDS[kind].question));
-  return h("article.model", {}, h("a.back", { href: "#/" }, "← Models"), h("header", {}, eyebrow, h("h1", {}, name), summary), trouble, content);
+  return h(
+    "article.model",
+    {},
+    h("a.back", { href: "#/" }, "← Models"),
+    h("header", {}, eyebrow, h("h1", {}, name), summary),
+    trouble,
+    content,
+  );
 }
 
 function actions(kind, name) {
@@ -103,6 +124,8 @@ function actions(kind, name) {
 function downloads({ kind, name, path, version, observations }) {
   const fitted = [...(KINDS[kind].exports ?? []), ["Plot", "plot.png", "png"], ["Model", "artifact", "safetensors"]];
   const files = [...(version ? fitted : []), ...(observations ? [["Observations", "observations", "csv"]] : [])];
-  const buttons = files.map(([label, part, ending]) => action(label, () => download(`${path}/${part}`, `${name}.${ending}`)));
+  const buttons = files.map(([label, part, ending]) =>
+    action(label, () => download(`${path}/${part}`, `${name}.${ending}`)),
+  );
   return files.length > 0 && card("Downloads", h("div.row", {}, buttons));
 }

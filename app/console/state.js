@@ -3,26 +3,18 @@
 import { h } from "./dom.js";
 import { percent } from "./format.js";
 
-export function isFitting({ job }) {
-  return job?.status === "queued" || job?.status === "running";
-}
-
-export function stateBadge({ version, stale, observations }) {
+export function stateBadge({ version, stale, fitting, observations }) {
+  if (fitting) return h("span.badge.busy", {}, version ? `v${version} refitting` : "fitting");
   if (!version) return h("span.badge", {}, observations ? "not fitted" : "empty");
   if (!stale) return h("span.badge.good", {}, `v${version}`);
   return h("span.badge.warn", { title: "Data or settings have changed since the last fit" }, `v${version} stale`);
 }
 
-/** The progress of a fit that is under way, or why the last one failed. */
-export function fitNotice(model) {
-  const { job } = model;
-  if (job?.status === "failed") return h("p.notice.bad", { role: "alert" }, h("strong", {}, "The fit failed."), job.error);
-  if (!isFitting(model)) return null;
-  const isRunning = job.status === "running";
-  return h(
-    "p.notice",
-    {},
-    isRunning ? `Fitting… ${percent(job.progress)}` : "Waiting to be fitted…",
-    h("progress", { value: isRunning ? job.progress : 0, "aria-label": "Fit" }),
-  );
+export function fitProgress({ job }) {
+  const text = { queued: "Waiting to be fitted…", running: `Fitting… ${percent(job?.progress)}` }[job?.status];
+  return text && h("span.row", {}, h("progress", { value: job.progress, "aria-label": "Fit" }), text);
+}
+
+export function fitFailure({ job }) {
+  return job?.status === "failed" && h("p.notice.bad", {}, h("strong", {}, "The fit failed."), job.error);
 }

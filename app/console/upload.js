@@ -19,7 +19,9 @@ export function openUpload({ files, kind, name } = {}) {
 function uploadDialog(givenKind, givenName, closed) {
   const picker = h("input.unseen", { type: "file", "aria-label": "File", onchange: () => choose([...picker.files]) });
   const chosen = h("span", {}, h("strong", {}, "Choose a file"), " or drop it here");
-  const kinds = Object.entries(KINDS).map(([kind, { question }]) => h("option", { value: kind }, `${kind}: ${question}`));
+  const kinds = Object.entries(KINDS).map(([kind, { question }]) =>
+    h("option", { value: kind }, `${kind}: ${question}`),
+  );
   const kind = h("select", { onchange: () => keep("kind") }, kinds);
   const name = h("input", { required: true, pattern: NAME_PATTERN, value: givenName, onchange: () => keep("name") });
   const [takes, target, optionsHost, status] = [h("span"), h("span"), h("div"), h("div")];
@@ -67,7 +69,8 @@ function uploadDialog(givenKind, givenName, closed) {
       const heading = error.status >= 400 && error.status < 500 ? "Nothing was stored." : "It is safe to try again.";
       const notice = h("p.notice.bad", { role: "alert" }, h("strong", {}, heading), error.message);
       fill(status, notice);
-      if (options.offerRemedy(error.message)) notice.append(h("strong", {}, "Check the marked field, and upload again."));
+      if (options.offerRemedy(error.message))
+        notice.append(h("strong", {}, "Check the marked field, and upload again."));
       submit.disabled = isSending = false;
       if (!dialog.open) complain(new Error(`${file.name}: ${error.message}`));
     }
@@ -91,7 +94,8 @@ function uploadDialog(givenKind, givenName, closed) {
 async function send(path, file, { settings, query }, key) {
   // The server would hang up on a body that is too large, and the browser would then hide its reason.
   const { max_body_bytes: most } = await call("limits");
-  if (file.size > most) throw new Problem(413, `The file is over this server's limit of ${fileSize(most)}. Send it in parts.`);
+  if (file.size > most)
+    throw new Problem(413, `The file is over this server's limit of ${fileSize(most)}. Send it in parts.`);
   if (Object.keys(settings).length) await call(path, { method: "PUT", json: settings });
   const headers = { "Content-Type": "application/octet-stream", "Idempotency-Key": key };
   return call(`${path}/observations`, { method: "POST", body: file, headers, query: { ...query, wait: 0 } });
@@ -106,16 +110,34 @@ async function describeTarget(host, kind, input) {
   const page = await call(kind, { query: { after: justBefore.padEnd(64, "z"), limit: 1 } }).catch(() => null);
   if (!page || input.value !== name) return;
   const [found] = page.models;
-  fill(host, found?.name === name ? h("strong", {}, `Adds to the ${counted(found.observations, "row")} that it has`) : "A new model");
+  fill(
+    host,
+    found?.name === name
+      ? h("strong", {}, `Adds to the ${counted(found.observations, "row")} that it has`)
+      : "A new model",
+  );
 }
 
 function suggestedName(file) {
-  const stem = file.name.replace(/(\.\w+)?(\.gz)?$/, "").normalize("NFKD").replace(/\p{Mark}/gu, "");
-  return stem.match(/[A-Za-z0-9]+/g)?.join("-").slice(0, 64) ?? "my-model";
+  const stem = file.name
+    .replace(/(\.\w+)?(\.gz)?$/, "")
+    .normalize("NFKD")
+    .replace(/\p{Mark}/gu, "");
+  return (
+    stem
+      .match(/[A-Za-z0-9]+/g)
+      ?.join("-")
+      .slice(0, 64) ?? "my-model"
+  );
 }
 
 async function suggestedKind(file) {
-  const [header] = (await file.slice(0, 2000).text().catch(() => "")).split("\n");
+  const [header] = (
+    await file
+      .slice(0, 2000)
+      .text()
+      .catch(() => "")
+  ).split("\n");
   return Object.keys(KINDS).findLast((kind) => KINDS[kind].sign.test(`${file.name}\n${header}`.toLowerCase()));
 }
 

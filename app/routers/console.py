@@ -61,6 +61,8 @@ async def console_file(call: Call, name: FileName) -> Response:
 @cache
 def _files() -> dict[str, Path]:
     """All that can be asked for. A request's text is looked up here, and never becomes a path."""
-    own = {path.relative_to(FOLDER).as_posix(): path for path in FOLDER.rglob("*") if path.suffix in MEDIA_TYPES}
+    own = {
+        path.relative_to(FOLDER).as_posix(): path for path in FOLDER.rglob("*") if path.suffix in MEDIA_TYPES
+    }
     shipped = Path(leaflet.BASE_DIR)
     return own | {"leaflet.js": shipped / "leaflet-src.esm.js", "leaflet.css": shipped / "leaflet.css"}

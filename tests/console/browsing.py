@@ -39,7 +39,9 @@ class Console:
     def check(self):
         assert self.requests
         assert [url for url in self.requests if not url.startswith(self.origin)] == []
-        provoked = tuple(f"Failed to load resource: the server responded with a status of {s} " for s in self.refusals)
+        provoked = tuple(
+            f"Failed to load resource: the server responded with a status of {s} " for s in self.refusals
+        )
         assert [error for error in self.errors if not error.startswith(provoked)] == []
 
     def open(self, api, path="/v1/"):

@@ -10,7 +10,9 @@ from tests.support.calls import refusal
 
 
 def test_the_page_may_load_nothing_inline_or_from_elsewhere(api):
-    policy = dict(rule.strip().split(" ", 1) for rule in api.get("/").headers["content-security-policy"].split(";"))
+    policy = dict(
+        rule.strip().split(" ", 1) for rule in api.get("/").headers["content-security-policy"].split(";")
+    )
     assert policy["default-src"] == policy["frame-ancestors"] == policy["form-action"] == "'none'"
     assert set(policy.values()) == {"'none'", "'self'"}
 

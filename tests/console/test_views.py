@@ -49,7 +49,9 @@ def test_an_occupancy_map_tells_free_from_unknown(console, demo_api):
 def test_a_3d_map_is_cut_between_two_heights(console, page, api):
     # A table top, 1 m up, over a floor that is known to be free.
     x, y, z = (axis.ravel() for axis in np.mgrid[0.05:2:0.1, 0.05:2:0.1, 0.05:1.1:0.1])
-    console.open(api, fitted(api, "occupancy", {"x": x, "y": y, "z": z, "occupied": 1 * (z > 0.9)}, resolution=0.1))
+    console.open(
+        api, fitted(api, "occupancy", {"x": x, "y": y, "z": z, "occupied": 1 * (z > 0.9)}, resolution=0.1)
+    )
     console.tile_colours()
     console.read_map(0.5, 0.5)
     for top, state in [("0.4", "free"), ("1.1", "occupied")]:
@@ -89,7 +91,9 @@ def test_lidar_traces_are_coloured_by_the_labels_that_classify_gives(console, pa
     header, *rows = demo_api.get("/v1/lidar/demo/observations").text.splitlines()
     with page.expect_file_chooser() as chooser:
         console.button("Check a recording").click()
-    chooser.value.set_files({"name": "cut.csv", "mimeType": "text/csv", "buffer": "\n".join([header, *rows[:50]]).encode()})
+    chooser.value.set_files(
+        {"name": "cut.csv", "mimeType": "text/csv", "buffer": "\n".join([header, *rows[:50]]).encode()}
+    )
     expect(page.get_by_role("heading", name="Clear in")).to_contain_text("of 50 frames")
     assert ok(demo_api.get("/v1/lidar/demo"))["observations"] == len(rows)
 
@@ -99,7 +103,9 @@ def test_an_entrance_is_drawn_counted_and_removed_and_its_name_stays_text(consol
     path = created(api, "pedestrians", actions={"entering": name})
     # Two people walk east from x = -4 to 4, and one walks back.
     walks = [(1, 0, 1), (2, 0.5, 1), (3, -0.5, -1)]
-    rows = [{"id": who, "t": i / 5, "x": way * (i / 5 - 4), "y": y} for who, y, way in walks for i in range(41)]
+    rows = [
+        {"id": who, "t": i / 5, "x": way * (i / 5 - 4), "y": y} for who, y, way in walks for i in range(41)
+    ]
     ok(post(api, f"{path}/observations", rows))
     console.open(api, path)
     expect(page.get_by_text("The last 3 stored tracks")).to_be_visible()

@@ -19,7 +19,13 @@ const ROOM = { time: 62, value: 44, character: 7 };
 export function timeChart(label, height) {
   const picture = svg("svg", { height, role: "img", "aria-label": label });
   const [rule, tip] = [h("div.rule", { hidden: true }), h("div.tip", { hidden: true })];
-  const element = h("div.chart", { onpointermove: point, onpointerdown: point, onpointerleave: leave }, picture, rule, tip);
+  const element = h(
+    "div.chart",
+    { onpointermove: point, onpointerdown: point, onpointerleave: leave },
+    picture,
+    rule,
+    tip,
+  );
   let figure, pen;
 
   function render() {
@@ -32,7 +38,11 @@ export function timeChart(label, height) {
     pen = penFor(figure, box);
     const frame = { x: box.left, y: 0, width: box.right - box.left, height: box.bottom + 4 };
     // A nested svg clips what is drawn in it.
-    fill(picture, axes(figure, levels, pen), svg("svg", { ...frame, viewBox: Object.values(frame).join(" ") }, figure.marks(pen)));
+    fill(
+      picture,
+      axes(figure, levels, pen),
+      svg("svg", { ...frame, viewBox: Object.values(frame).join(" ") }, figure.marks(pen)),
+    );
   }
 
   function point(event) {
@@ -40,7 +50,11 @@ export function timeChart(label, height) {
     const [t, text] = figure.describe(pen.timeAt(event.clientX - element.getBoundingClientRect().left));
     rule.hidden = tip.hidden = false;
     fill(tip, text);
-    Object.assign(rule.style, { left: `${pen.x(t)}px`, top: `${pen.box.top}px`, height: `${pen.box.bottom - pen.box.top}px` });
+    Object.assign(rule.style, {
+      left: `${pen.x(t)}px`,
+      top: `${pen.box.top}px`,
+      height: `${pen.box.bottom - pen.box.top}px`,
+    });
     tip.style.left = `${Math.max(0, Math.min(pen.x(t) + 10, element.clientWidth - tip.offsetWidth))}px`;
   }
 
@@ -77,9 +91,17 @@ function penFor({ span: [start, end], range: [low, high] }, box) {
     y,
     timeAt: (pixel) => start + ((pixel - box.left) / (box.right - box.left)) * (end - start),
     line: (look, times, values) => path(look, through(points(times, values))),
-    band: (look, times, lows, highs) => path(look, through([...points(times, highs), ...points(times, lows).reverse()])),
+    band: (look, times, lows, highs) =>
+      path(look, through([...points(times, highs), ...points(times, lows).reverse()])),
     // One path with round caps draws thousands of dots.
-    dots: (look, times, values, colour) => path(`dots ${look}`, points(times, values).map((each) => `M${each}h0`).join(""), colour),
+    dots: (look, times, values, colour) =>
+      path(
+        `dots ${look}`,
+        points(times, values)
+          .map((each) => `M${each}h0`)
+          .join(""),
+        colour,
+      ),
     upright: (look, t) => path(look, `M${x(t)} ${box.top}V${box.bottom}`),
   };
 }
@@ -101,7 +123,9 @@ function axes({ span, clock, isStacked }, levels, { box, x, y, upright }) {
     ]),
     times.map(([t, text]) => [
       upright("grid", t),
-      !isStacked && x(t) < box.right - 14 && svg("text", { x: x(t), y: box.bottom + 19, "text-anchor": "middle" }, text),
+      !isStacked &&
+        x(t) < box.right - 14 &&
+        svg("text", { x: x(t), y: box.bottom + 19, "text-anchor": "middle" }, text),
     ]),
   ];
 }

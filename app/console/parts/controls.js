@@ -19,7 +19,11 @@ export function field(label, input, hint) {
 
 /** A modal form, which leaves the page when it is closed. */
 export function openDialog(title, submitted, ...children) {
-  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form(submitted, h("h2", {}, title), children));
+  const dialog = h(
+    "dialog",
+    { "aria-label": title, onclose: () => dialog.remove() },
+    form(submitted, h("h2", {}, title), children),
+  );
   document.body.append(dialog);
   dialog.showModal();
   return dialog;
@@ -73,5 +77,9 @@ export function tabs(label, choices, chosen) {
 
 /** What the colours mean, from [label, colour] pairs. */
 export function swatches(pairs) {
-  return h("ul.swatches", {}, pairs.map(([label, background]) => h("li", {}, h("i", { style: { background } }), label)));
+  return h(
+    "ul.swatches",
+    {},
+    pairs.map(([label, background]) => h("li", {}, h("i", { style: { background } }), label)),
+  );
 }

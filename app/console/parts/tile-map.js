@@ -19,7 +19,8 @@ export function tileMap({ path }, layers, signal, ...tools) {
   const [pictures, relief, values] = [new Pictures(), new Pictures({ className: "relief", zIndex: 2 }), new Values()];
   const legend = h("div.legend");
   const labels = Object.fromEntries(Object.entries(layers).map(([name, { label }]) => [name, label]));
-  const choice = Object.keys(layers).length > 1 && tabs("Layer", labels, (name) => paint((layer = name)).catch(complain));
+  const choice =
+    Object.keys(layers).length > 1 && tabs("Layer", labels, (name) => paint((layer = name)).catch(complain));
   const whole = h("button", { onclick: () => floor.fit(tileSet.bounds) }, "Show all");
   let [layer] = Object.keys(layers);
   let tileSet, query, pointer;
@@ -37,7 +38,11 @@ export function tileMap({ path }, layers, signal, ...tools) {
     const { shaded } = layers[layer];
     fill(legend, legendOf(layers[layer], tileSet.layers[layer]));
     if (!shaded) relief.remove();
-    const painted = [pictures.show({ path, layer, query }), shaded && relief.show({ path, layer: shaded, query }), pointer && read()];
+    const painted = [
+      pictures.show({ path, layer, query }),
+      shaded && relief.show({ path, layer: shaded, query }),
+      pointer && read(),
+    ];
     pictures.addTo(floor.map);
     if (shaded) relief.addTo(floor.map);
     await Promise.all(painted);
@@ -68,7 +73,16 @@ export function tileMap({ path }, layers, signal, ...tools) {
 
 function legendOf({ label, write, isKeyed }, { low, high, colours }) {
   if (!write) return null;
-  if (isKeyed) return swatches([[write(low), colours[0]], [write(high), colours.at(-1)], ["unknown", "var(--floor)"]]);
-  const ramp = h("i.ramp", { role: "img", "aria-label": `${label} scale`, style: { background: `linear-gradient(to right, ${colours})` } });
+  if (isKeyed)
+    return swatches([
+      [write(low), colours[0]],
+      [write(high), colours.at(-1)],
+      ["unknown", "var(--floor)"],
+    ]);
+  const ramp = h("i.ramp", {
+    role: "img",
+    "aria-label": `${label} scale`,
+    style: { background: `linear-gradient(to right, ${colours})` },
+  });
   return [write(low), ramp, write(high)];
 }

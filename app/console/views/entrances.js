@@ -26,7 +26,10 @@ export function entranceEditor({ path }, map, signal) {
     fill(
       tools,
       clicked
-        ? [h("button", { onclick: () => setClicked(null) }, "Cancel"), h("strong", { role: "status" }, STEPS[clicked.length])]
+        ? [
+            h("button", { onclick: () => setClicked(null) }, "Cancel"),
+            h("strong", { role: "status" }, STEPS[clicked.length]),
+          ]
         : h("button.primary", { onclick: () => setClicked([]) }, "Draw an entrance"),
     );
   }
@@ -47,7 +50,13 @@ export function entranceEditor({ path }, map, signal) {
         (error) => fill(trouble, errorNotice(error)),
       );
     const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
-    const dialog = openDialog("New entrance", save, field("Name", name), trouble, h("footer", {}, cancel, h("button.primary", {}, "Save")));
+    const dialog = openDialog(
+      "New entrance",
+      save,
+      field("Name", name),
+      trouble,
+      h("footer", {}, cancel, h("button.primary", {}, "Save")),
+    );
     dialog.addEventListener("close", () => setClicked(null));
   }
 
@@ -59,7 +68,8 @@ export function entranceEditor({ path }, map, signal) {
   }
 
   async function remove(name) {
-    if (confirm(`Remove the entrance “${name}”? Its live counts are kept.`)) await change((all) => all.filter((each) => each.name !== name));
+    if (confirm(`Remove the entrance “${name}”? Its live counts are kept.`))
+      await change((all) => all.filter((each) => each.name !== name));
   }
 
   /** `crossings` are those of the tracks on the map, and `counts` those of all live frames. */
@@ -67,17 +77,34 @@ export function entranceEditor({ path }, map, signal) {
     saved.clearLayers();
     for (const entrance of entrances) {
       // Leaflet would take a string for HTML.
-      const label = L.tooltip({ permanent: true, direction: "top", offset: [0, -4] }).setContent(h("span", {}, entrance.name));
+      const label = L.tooltip({ permanent: true, direction: "top", offset: [0, -4] }).setContent(
+        h("span", {}, entrance.name),
+      );
       const top = entrance.a[1] > entrance.b[1] ? entrance.a : entrance.b;
       saved.addLayer(shape(entrance)).addLayer(label.setLatLng(latLng(top)));
     }
     const row = ({ name }) => {
-      const shown = ["in", "out"].map((way) => crossings.filter((each) => each.entrance === name && each.direction === way).length);
+      const shown = ["in", "out"].map(
+        (way) => crossings.filter((each) => each.entrance === name && each.direction === way).length,
+      );
       const live = ["in", "out"].map((way) => counts[way][name]?.[0] ?? 0);
       const cells = [...shown, ...live].map((count) => h("td", {}, number(count)));
-      return h("tr", {}, h("th", { scope: "row" }, name), cells, h("td", {}, action("Remove", () => remove(name), "small")));
+      return h(
+        "tr",
+        {},
+        h("th", { scope: "row" }, name),
+        cells,
+        h(
+          "td",
+          {},
+          action("Remove", () => remove(name), "small"),
+        ),
+      );
     };
-    fill(table, entrances.length > 0 && h("table", { "aria-label": "Counts" }, countsHead(), h("tbody", {}, entrances.map(row))));
+    fill(
+      table,
+      entrances.length > 0 && h("table", { "aria-label": "Counts" }, countsHead(), h("tbody", {}, entrances.map(row))),
+    );
   }
 
   map.on("mousemove", (event) => clicked && drawSketch(placeOf(event)));
@@ -103,6 +130,10 @@ function shape({ a, b, inside }) {
   if (!inside) return line;
   const [dx, dy] = [b[0] - a[0], b[1] - a[1]];
   const side = Math.sign(dx * (inside[1] - a[1]) - dy * (inside[0] - a[0]));
-  const at = (along, inwards) => latLng([a[0] + along * dx - side * inwards * dy, a[1] + along * dy + side * inwards * dx]);
-  return L.layerGroup([line, L.polygon([at(0.38, 0), at(0.5, 0.2), at(0.62, 0)], { ...LOOK, weight: 1, fillOpacity: 1 })]);
+  const at = (along, inwards) =>
+    latLng([a[0] + along * dx - side * inwards * dy, a[1] + along * dy + side * inwards * dx]);
+  return L.layerGroup([
+    line,
+    L.polygon([at(0.38, 0), at(0.5, 0.2), at(0.62, 0)], { ...LOOK, weight: 1, fillOpacity: 1 }),
+  ]);
 }

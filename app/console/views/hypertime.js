@@ -22,7 +22,11 @@ const [SHORTEST, LONGEST] = [1, 20 * 365 * DAY];
 
 export function create(model, signal) {
   const chart = timeChart("Forecast", 380);
-  const [periods, key, caption] = [h("div.row", { role: "group", "aria-label": "Periods" }), h("div.legend"), h("p.caption")];
+  const [periods, key, caption] = [
+    h("div.row", { role: "group", "aria-label": "Periods" }),
+    h("div.legend"),
+    h("p.caption"),
+  ];
   // The anchor is null while the chart follows the last observation.
   let [anchor, length] = [null, null];
   let seen, newest, shortest;
@@ -51,7 +55,12 @@ export function create(model, signal) {
   const controls = [
     h("div.joined", {}, button("‹", "Earlier", shift(-0.5)), button("›", "Later", shift(0.5))),
     h("div.joined", {}, button("−", "Zoom out", zoom(2)), button("+", "Zoom in", zoom(0.5))),
-    h("div.joined", {}, button("Last data", null, () => (anchor = null)), button("Now", null, () => (anchor = Date.now() / 1000))),
+    h(
+      "div.joined",
+      {},
+      button("Last data", null, () => (anchor = null)),
+      button("Now", null, () => (anchor = Date.now() / 1000)),
+    ),
   ];
 
   async function update(changed) {
@@ -61,9 +70,21 @@ export function create(model, signal) {
     const found = model.report.periods.toSorted((a, b) => a - b);
     shortest = found[0] ?? Infinity;
     length ??= firstLength(found, seen.t) / (chart.element.clientWidth < NARROW ? 2 : 1);
-    fill(periods, h("span.muted", {}, found.length ? "Repeats every" : "No rhythm was found."), found.map((each) => h("span.badge.good", {}, duration(each))));
-    const [mean, interval] = model.report.values === "binary" ? ["Probability of 1", "90% interval: 0 or 1"] : ["Mean", "90% interval"];
-    fill(key, swatches([[mean, "var(--accent)"], [interval, "var(--interval)"], ["Observed", "var(--seen)"]]));
+    fill(
+      periods,
+      h("span.muted", {}, found.length ? "Repeats every" : "No rhythm was found."),
+      found.map((each) => h("span.badge.good", {}, duration(each))),
+    );
+    const [mean, interval] =
+      model.report.values === "binary" ? ["Probability of 1", "90% interval: 0 or 1"] : ["Mean", "90% interval"];
+    fill(
+      key,
+      swatches([
+        [mean, "var(--accent)"],
+        [interval, "var(--interval)"],
+        ["Observed", "var(--seen)"],
+      ]),
+    );
     await draw();
   }
 
@@ -100,7 +121,14 @@ function figure({ t, mean, quantiles: [low, high] }, seen, newest, clock, isBina
     ],
     describe(at) {
       const i = nearest(t, at);
-      return [t[i], [h("div.muted", {}, when(t[i])), h("strong", {}, write(mean[i])), !isBinary && ` (${write(low[i])} to ${write(high[i])})`]];
+      return [
+        t[i],
+        [
+          h("div.muted", {}, when(t[i])),
+          h("strong", {}, write(mean[i])),
+          !isBinary && ` (${write(low[i])} to ${write(high[i])})`,
+        ],
+      ];
     },
   };
 }

@@ -81,7 +81,11 @@ function traces(judged, settings, source) {
   const clear = `Clear in ${number(judged.clear.filter(Boolean).length)} of ${counted(t.length, "frame")}`;
   return [
     h("div.toolbar", {}, h("h2", {}, clear), h("div.legend", {}, swatches(key))),
-    h("div.traces", {}, judged.ranges[0].map((_, sensor) => trace(sensor, judged, settings, clock))),
+    h(
+      "div.traces",
+      {},
+      judged.ranges[0].map((_, sensor) => trace(sensor, judged, settings, clock)),
+    ),
     h(
       "p.caption",
       {},

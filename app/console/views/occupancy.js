@@ -11,7 +11,8 @@ const LAYERS = {
 };
 
 export function create(model, signal) {
-  const height = (label) => h("input", { type: "number", step: "any", placeholder: "sensor", "aria-label": label, onchange: slice });
+  const height = (label) =>
+    h("input", { type: "number", step: "any", placeholder: "sensor", "aria-label": label, onchange: slice });
   const [low, high] = [height("Lowest height"), height("Highest height")];
   const heights = h("div.row.heights", {}, "Heights", low, "to", high, "m");
   const map = tileMap(model, LAYERS, signal, heights);

@@ -38,7 +38,9 @@ export function create(model, signal) {
       const { place, state, future } = track.findLast((row) => row.t < t + STEP);
       const look = { color: COLOURS[state], interactive: false };
       if (future) people.addLayer(L.polyline([place, ...future].map(latLng), { ...look, weight: 3, dashArray: "1 6" }));
-      people.addLayer(L.circleMarker(latLng(place), { ...look, radius: 8, color: "#fff", fillColor: look.color, fillOpacity: 1 }));
+      people.addLayer(
+        L.circleMarker(latLng(place), { ...look, radius: 8, color: "#fff", fillColor: look.color, fillOpacity: 1 }),
+      );
     }
   }
 
@@ -54,7 +56,14 @@ export function create(model, signal) {
     tracks = tracksOf(rows, judged);
     trails.clearLayers();
     for (const [state, lines] of Object.entries(linesByState(tracks))) {
-      trails.addLayer(L.polyline(lines, { color: COLOURS[state], weight: 1.5, opacity: state === "passing" ? 0.3 : 0.7, interactive: false }));
+      trails.addLayer(
+        L.polyline(lines, {
+          color: COLOURS[state],
+          weight: 1.5,
+          opacity: state === "passing" ? 0.3 : 0.7,
+          interactive: false,
+        }),
+      );
     }
     editor.show(settings.entrances, judged.crossings, counts);
 
@@ -63,7 +72,10 @@ export function create(model, signal) {
     slider.element.hidden = !times.length;
     people.clearLayers();
     if (!times.length) return fill(caption, "No tracks are stored yet. Entrances can be drawn already.");
-    fill(caption, `The last ${counted(tracks.length, "stored track")}. Dotted lines show where each person is expected over the next 3 s. Times are in ${clock.zone}.`);
+    fill(
+      caption,
+      `The last ${counted(tracks.length, "stored track")}. Dotted lines show where each person is expected over the next 3 s. Times are in ${clock.zone}.`,
+    );
     await slider.offer(times, clock.exact, busiest(times, tracks));
   }
 
@@ -108,6 +120,8 @@ function busiest(times, tracks) {
 function boundsOf({ x, y }, entrances) {
   const ends = entrances.flatMap(({ a, b }) => [a, b]);
   if (!x.length && !ends.length) return [-10, -10, 10, 10];
-  const [[west, east], [south, north]] = [x, y].map((values, axis) => extent([...values, ...ends.map((end) => end[axis])]));
+  const [[west, east], [south, north]] = [x, y].map((values, axis) =>
+    extent([...values, ...ends.map((end) => end[axis])]),
+  );
   return [west - 0.3, south - 0.3, east + 0.3, north + 0.3];
 }

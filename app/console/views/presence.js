@@ -36,7 +36,15 @@ export function create(model, signal) {
       span: [start, times.at(-1)],
       range: [0, 1.05 * most || 1],
       clock,
-      marks: (pen) => [pen.band("interval", times, times.map(() => 0), means), pen.line("mean", times, means)],
+      marks: (pen) => [
+        pen.band(
+          "interval",
+          times,
+          times.map(() => 0),
+          means,
+        ),
+        pen.line("mean", times, means),
+      ],
     };
     caption.textContent = `The site's mean through this week, per m² and hour. Times are in ${clock.zone}.`;
     const label = (t) => clock.full(t) + (unwatched.has(t) ? " (an hour that was never watched)" : "");
