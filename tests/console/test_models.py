@@ -128,6 +128,17 @@ def test_a_running_fit_shows_its_progress(console, page, demo_api):
     expect(page.get_by_text("Fitting… 40%").get_by_role("progressbar")).to_have_attribute("value", "0.4")
 
 
+def test_the_page_says_when_the_server_is_away_and_recovers(console, page, demo_api):
+    console.refusals = {502}
+    console.open_demo(demo_api, "terrain")
+    console.tile_colours()
+    page.route("**/v1/**", lambda route: route.fulfill(status=502, body="<h1>Bad Gateway</h1>"))
+    expect(page.get_by_role("main").get_by_role("alert")).to_have_text("The reply was 502.")
+    page.unroute_all()
+    expect(page.get_by_role("main").get_by_role("alert")).to_have_count(0)
+    assert console.tile_colours() > 50
+
+
 def test_a_failed_fit_says_why_and_a_model_can_be_deleted(console, page, api):
     path = new_path("pedestrians")
     ok(api.put(path, json={"auto_fit": False}))

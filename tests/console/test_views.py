@@ -151,4 +151,4 @@ def test_every_demo_fits_a_phone_and_reads_only_its_last_rows(console, page, dem
     assert all("last=" in url for url in reads)
 
     page.get_by_role("link", name="← Models").click()
-    expect(page.get_by_role("navigation").get_by_role("link", name="demo")).to_have_count(len(KINDS))
+    expect(page.get_by_role("navigation").get_by_title("demo", exact=True)).to_have_count(len(KINDS))
