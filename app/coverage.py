@@ -24,13 +24,18 @@ TIMES = Column("start", "time"), Column("end", "time")
 def add_spells(store: Store, limits: Limits, data: bytes, name: str, given: Json, key: str | None) -> Json:
     params = TableParams.model_validate(given)
     settings = uploads.settings_for(KIND, models.find(store, KIND.name, name), params.timezone)
-    rows = query_from_json(read_json(data, limits), TIMES, params.options(limits, settings), ("polygon",))
+    body = read_json(data, limits)
+    if not isinstance(body, dict):
+        raise InvalidInput("Send one JSON object with `start`, `end` and, if need be, `polygon`.")
+    rows = query_from_json(body, TIMES, params.options(limits, settings), ("polygon",))
     start, end = rows.columns["start"], rows.columns["end"]
     corners = SpellShape.model_validate(rows.extras).polygon
     polygon = None if corners is None else points(corners, "polygon", limits)
     check_spells(start, end, polygon)
     if len(start) * len(corners or ()) > PER_ROW * limits.max_query_rows:
-        raise TooLarge(f"Spells times corners is over {PER_ROW * limits.max_query_rows:,}. Send them in parts.")
+        raise TooLarge(
+            f"Spells times corners is over {PER_ROW * limits.max_query_rows:,}. Send them in parts."
+        )
     upload = Upload(Rows(spells_of(start, end, polygon)), settings, COVERAGE, key=key)
     receipt = uploads.store_upload(store, KIND, name, upload)
     return {"batch": receipt.batch, "accepted": len(start), "total": receipt.total}
@@ -39,7 +44,9 @@ def add_spells(store: Store, limits: Limits, data: bytes, name: str, given: Json
 def points(given: list[tuple[float, float]], field: str, limits: Limits) -> Floats:
     found = np.array(given, float)
     if np.abs(found).max() > limits.max_coordinate:
-        raise InvalidInput(f"`{field}` reaches more than {limits.max_coordinate:g} m from the origin (max_coordinate).")
+        raise InvalidInput(
+            f"`{field}` reaches more than {limits.max_coordinate:g} m from the origin (max_coordinate)."
+        )
     return found
 
 

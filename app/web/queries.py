@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from starlette.responses import Response
 
-from app.formats.columns import Column, Rows
+from app.formats.columns import Column, ReadOptions, Rows
 from app.formats.tables import read_query
 from app.schemas.models import TableParams
 from app.web.call import Call
@@ -23,24 +23,26 @@ async def answer_rows(
     settings: KindSettings,
     answer: Callable[[Rows], Json],
     extras: Collection[str] = (),
+    small: int = SMALL_QUERY,
+    read: Callable[[bytes, Sequence[Column], ReadOptions, Collection[str]], Rows] = read_query,
 ) -> Response:
     """Read the body's columns, and the JSON fields named in `extras`, and reply with what `answer` makes of them.
 
-    In that reply, an array has the rows on its first axis.
+    In that reply, an array has the rows on its first axis. JSON up to `small` bytes is answered on the event loop.
     """
     data = await call.file()
     options = params.options(call.runtime.limits, settings)
     table_type = _table_type(call)
 
     def work() -> Response:
-        content = answer(read_query(data, wanted, options, extras))
+        content = answer(read(data, wanted, options, extras))
         if table_type is None:
             return Reply(content)
         from app.web.arrow_replies import table_bytes
 
         return Response(table_bytes(content, table_type), media_type=table_type)
 
-    light = len(data) <= SMALL_QUERY and data.startswith(b"{") and table_type is None
+    light = len(data) <= small and data.startswith(b"{") and table_type is None
     return work() if light else await call.runtime.compute(work)
 
 

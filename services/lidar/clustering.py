@@ -13,7 +13,6 @@ from services.lidar.kinematics import Placed
 from services.lidar.network import Network, Scaling, sigmoid
 
 
-
 def features(q: Floats, y: Floats) -> Floats:
     """(n, sensors, features). The first joint is left out: whether the arm sees itself cannot depend on it."""
     return np.concatenate([q[..., 1:], np.log(y + 0.05)[..., None]], -1)
@@ -35,5 +34,5 @@ class Selector:
         """The probability that the surfaces at (n, sensors) ranges `y` are the arm's own."""
         log_odds = self.network(self.scaling(features(q, y)).transpose(1, 2, 0))[:, 0].T.astype(float)
         if placed:
-            log_odds += body_log_odds(placed.body_distance(y), self.radius)
+            log_odds += body_log_odds(placed.bone_distances(y).min(-1), self.radius)
         return sigmoid(log_odds)

@@ -55,7 +55,7 @@ def fit_hierarchy(
         tensor(joints), tensor(y), sensors, lambda done: progress(0.55 + 0.3 * done)
     )
     collision = _fit_collision(y, joints, rng, lambda done: progress(0.85 + 0.15 * done))
-    silence = Silence.usual(y.shape[1], log.period, settings.range_max_metres)
+    silence = Silence.usual(y.shape[1], settings.range_max_metres)
     hierarchy = Hierarchy(anomaly, selector, collision, _fit_motion(y[:, :sensors]), own_mode, silence)
     flagged = hierarchy(frames, None, History()).alarm & (y < settings.range_max_metres)
     return hierarchy, {"training_readings_flagged": round(float(flagged.mean()), 4)}
@@ -101,7 +101,7 @@ def _fit_selector(joints: Tensor, y: Tensor, sensors: int, progress: Progress) -
 
 def _fit_collision(y: Floats, joints: Floats, rng: np.random.Generator, progress: Progress) -> TanhNetwork:
     """Recent ranges and joints to two logits per channel, learned from made-up collisions."""
-    hit = _made_up_collisions(*y.shape, rng)
+    hit = _made_up_collisions(len(y), y.shape[1], rng)
     ranges = recent("ranges", np.where(hit, rng.normal(CONTACT, CONTACT_NOISE, y.shape), y), History())
     x, truth = tensor(np.hstack([ranges, joints])), tensor(hit).long()
     network = _network(x.shape[1], 2 * y.shape[1])

@@ -19,7 +19,9 @@ from services.presence.site import survey
 from services.presence.watch import Seen, Watch, grouping, watch_site
 
 
-def fit(observations: Columns, settings: Settings, progress: Progress, coverage: Columns | None = None) -> Model:
+def fit(
+    observations: Columns, settings: Settings, progress: Progress, coverage: Columns | None = None
+) -> Model:
     if not row_count(observations):
         raise InvalidInput("There are no detections to fit. Upload some first.")
     clock = clock_of(settings.timezone)
@@ -33,7 +35,7 @@ def fit(observations: Columns, settings: Settings, progress: Progress, coverage:
     report = found | {
         "start": float(site.t[0]),
         "end": float(site.t[-1]),
-        "detections": int(seen.count.sum()),
+        "detections": int(seen.counts.sum()),
         "ignored": int(watch.ignored + repeats_of(observations).sum() - site.repeats.sum()),
         "watched_hours": float(watch.hours.sum() / watch.sampled),
         "inferred_hours": site.inferred,
@@ -59,11 +61,11 @@ def _fit_flows(
     local = clock.local(watch.t)
     _, first, slot = np.unique(week_hour(local), return_index=True, return_inverse=True)
     usual = np.unique(usual_hour(local[first]), return_inverse=True)[1]
-    flows = find_flows(watch.grid, tabulate(watch, seen, slot), usual)
-    progress(0.4)
-
     days = run_numbers(local // DAY)
     fold = (days if days[-1] else np.arange(len(days))) % 2
+    flows = find_flows(watch.grid, tabulate(watch, seen, slot, fold), usual)
+    progress(0.4)
+
     by_time, by_place = _counts(watch, seen, flows, slot, fold)
     exposure = np.array([watch.over_time(flows.rates[:, slot] * (fold == each)) for each in (0, 1)])
     maps = with_doubt(watch.grid, corrected(watch.grid, flows.maps, by_place, exposure), exposure.sum(0))
@@ -92,7 +94,7 @@ def _counts(watch: Watch, seen: Seen, flows: Flows, slot: Ints, fold: Ints) -> t
         return flows.maps[flow, seen.cell] * flows.rates[flow, when] + 1e-200
 
     numbers = range(len(flows.maps))
-    ratio, place = seen.count / sum(map(expected, numbers)), fold[seen.bin] * cells + seen.cell
+    ratio, place = seen.counts / sum(map(expected, numbers)), fold[seen.bin] * cells + seen.cell
     by_time, by_place = [], []
     for flow in numbers:
         part = ratio * expected(flow)
@@ -116,7 +118,7 @@ def _watched(watch: Watch, hours: Floats, clock: Clock) -> Floats:
     """(coarse cells, usual hours) how long the best-watched cell in each was watched."""
     grid = watch.grid
     coarse = grid.coarser(WATCH_CELLS)
-    square = coarse.index(*grid.centres(np.arange(grid.size)))
+    square = coarse.cell_at(*grid.centres(np.arange(grid.size)))
     order = np.lexsort((hours, square))
     best = np.sort(order[np.flatnonzero(np.diff(square[order], append=-1))])
     table = np.zeros((coarse.size, USUAL_HOURS), np.float32)

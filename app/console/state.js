@@ -1,0 +1,20 @@
+// A model's state, and its fit's.
+
+import { h } from "./dom.js";
+import { percent } from "./format.js";
+
+export function stateBadge({ version, stale, fitting, observations }) {
+  if (fitting) return h("span.badge.busy", {}, version ? `v${version} refitting` : "fitting");
+  if (!version) return h("span.badge", {}, observations ? "not fitted" : "empty");
+  if (!stale) return h("span.badge.good", {}, `v${version}`);
+  return h("span.badge.warn", { title: "Data or settings have changed since the last fit" }, `v${version} stale`);
+}
+
+export function fitProgress({ job }) {
+  const text = { queued: "Waiting to be fitted…", running: `Fitting… ${percent(job?.progress)}` }[job?.status];
+  return text && h("span.row", {}, h("progress", { value: job.progress, "aria-label": "Fit" }), text);
+}
+
+export function fitFailure({ job }) {
+  return job?.status === "failed" && h("p.notice.bad", {}, h("strong", {}, "The fit failed."), job.error);
+}
