@@ -47,7 +47,7 @@ def checked(arrays: Arrays, meta: Json) -> dict[str, Any]:
         "spread": (np.float32, (cells,)),
         "shape": (np.float32, (cells, None, 3)),
         "level": (np.float64, (None, 3)),
-        "lags": (np.float64, (None, 6)),
+        "lags": (np.float64, (None, 7)),
     }
     for name, (dtype, sizes) in layout.items():
         array = arrays.get(name)
@@ -81,8 +81,9 @@ def _rising(table: np.ndarray) -> bool:
 
 
 def _usable_lags(lags: np.ndarray) -> bool:
-    keep, shared = lags[:, 4], lags[:, 5]
-    return bool(np.abs(lags).max() < 30 and keep.min() > 0 and shared.min() >= 0 and lags[:, 4:].max() <= 1)
+    keeps, shared = lags[:, 4:6], lags[:, 6]
+    shares = keeps.min() >= 1e-6 and keeps[:, 0].max() <= 1 and 0 <= shared.min() <= shared.max() <= 1
+    return bool(shares and np.abs(lags).max() < 30)
 
 
 def _unusable(cause: str) -> InvalidInput:

@@ -70,7 +70,7 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
         level=level.knots,
         sensitivity=(level.base, level.slope),
         lines=tuple(map(tuple, np.column_stack(lines).tolist())),
-        lags=fit_lags(t, a, (history.weight / history.rows)[mean.bin], forecast),
+        lags=fit_lags(t, a, (history.weight / history.rows)[mean.bin], values == "count", forecast),
         newest=newest,
         report={
             "values": values,

@@ -32,8 +32,9 @@ def find_lines(spectrum: Spectrum, y: Floats, most: int = MAX_LINES) -> Lines:
     frequencies: Floats = np.zeros(0)
     residual = y
     while len(frequencies) < most:
-        # The caller has found one sure line, so others are likely, and a false one among them costs little.
-        found = spectrum.strongest(residual, list(frequencies), sure=False)
+        # The caller is sure of the first line. Where there are several, more are likely and need less proof.
+        margin = (0, 5, 4, 3, 2)[min(len(frequencies), 4)]
+        found = spectrum.strongest(residual, list(frequencies), margin)
         if found is None:
             break
         frequencies = np.append(frequencies, found)

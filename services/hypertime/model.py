@@ -77,7 +77,7 @@ class Model:
         level: (knots, 3) time, level, and its variance.
         sensitivity: A unit of level adds `sensitivity[0] + sensitivity[1] · rhythm`.
         lines: Sinusoids, as period, amplitude and phase.
-        lags: (knots, 6) for the log of a lag, what an observation that old is worth; see `nowcast.py`.
+        lags: (knots, 7) for the log of a lag, what an observation that old is worth; see `nowcast.py`.
         newest: The time and value of the newest observation, after those of the newest one before a long gap.
     """
 
@@ -191,11 +191,11 @@ class Model:
 
     def _law(self, xp: Ops, t: Real, given_t: Real = None, given_a: Real = None) -> Distribution:
         now = self._outlook(xp, t)
-        mean, keep, doubt = now.mean, 1.0, now.doubt * now.sensitivity**2
+        mean, keep, keep_noise, doubt = now.mean, 1.0, 1.0, now.doubt * now.sensitivity**2
         if self.memory:
             given_t, given_a = self._latest(xp, t, given_t, given_a)
             if xp.any(abs(t - given_t) < self.memory):
-                mean, keep, doubt = self._nowcast(xp, t, now, given_t, given_a)
+                mean, keep, keep_noise, doubt = self._nowcast(xp, t, now, given_t, given_a)
         if self.values == "binary":
             return Binary(xp, xp.minimum(xp.maximum(mean, self.least), 1 - self.least))
 
@@ -209,8 +209,9 @@ class Model:
         for weight, offset, dispersion in shape:
             ratio = 1 + narrowing * offset
             # A busier site has the same Poisson noise per event. Only the excess grows with the level.
-            dispersion = dispersion + (now.factor - 1) * xp.maximum(dispersion - 1, 0)
-            variance = keep * dispersion * mean * ratio + doubt * ratio * ratio
+            noise = xp.minimum(dispersion, 1)
+            dispersion = keep_noise * noise + keep * now.factor * (dispersion - noise)
+            variance = dispersion * mean * ratio + doubt * ratio * ratio
             laws.append(CountLaw.matching(xp, weight / total, mean * ratio, variance))
         return Counts(xp, laws)
 
@@ -225,12 +226,12 @@ class Model:
         missing = given_t != given_t  # Only NaN differs from itself.
         return xp.where(missing, when, given_t), xp.where(missing, value, given_a)
 
-    def _nowcast(
-        self, xp: Ops, t: Real, now: Outlook, given_t: Real, given_a: Real
-    ) -> tuple[Real, Real, Real]:
-        """The mean after the observation, the share of the variance that stays, and the doubt that stays."""
+    def _nowcast(self, xp: Ops, t: Real, now: Outlook, given_t: Real, given_a: Real) -> tuple[Real, ...]:
+        """The mean after the observation, the two shares of the variance that stay, and the doubt that stays."""
         then = self._outlook(xp, given_t)
-        gain, scaled, back, keep, shared = xp.interpolate(self.lags, xp.log(abs(t - given_t) + 1e-9))
+        gain, scaled, back, keep, keep_noise, shared = xp.interpolate(
+            self.lags, xp.log(abs(t - given_t) + 1e-9)
+        )
         spread = xp.take(self.spread, then.cell) * then.factor
         gain = gain + scaled * spread_ratio(xp, xp.take(self.spread, now.cell) * now.factor, spread)
         # Both times miss the level alike, so the observation also serves as a Kalman update of that.
@@ -243,7 +244,12 @@ class Model:
             + common * (now.sensitivity - raised * then.sensitivity) ** 2
             + noise * (raised - gain) ** 2
         )
-        return now.mean + raised * (given_a - then.mean) + back * (now.mean - then.mean), keep, doubt
+        return (
+            now.mean + raised * (given_a - then.mean) + back * (now.mean - then.mean),
+            keep,
+            keep_noise,
+            doubt,
+        )
 
     def to_arrays(self) -> tuple[Arrays, Json]:
         arrays = {name: getattr(self, name) for name in ("rhythm", "spread", "shape", "level", "lags")}

@@ -6,8 +6,9 @@ For each octave of lag, a row's held-out residual is regressed on three things:
 - the same, grown as the spread grows between the two times, which gives `scaled`;
 - the forecast's own change, which gives `back`: it takes back moves that the data does not make.
 
-`keep` is the share of the variance that is left. `shared` is the share of the doubt about the level that the
-two times have in common.
+`keep` is the share of the variance that is left. For counts it is that of the variance beyond Poisson noise,
+and `keep_noise` that of the noise, which an observation seldom removes. `shared` is the share of the doubt about
+the level that the two times have in common.
 """
 
 from collections.abc import Callable
@@ -27,13 +28,17 @@ LONGEST_LAG = DAY / 2
 OCTAVES = 17
 MIN_PAIRS, MAX_PAIRS = 20, 12_000
 
-NO_LAGS = np.zeros((0, 6))
+NO_LAGS = np.zeros((0, 7))
 
 
 def fit_lags(
-    t: Floats, a: Floats, weight: Floats, forecast: Callable[[Ints, Ints], tuple[Floats, Floats]]
+    t: Floats,
+    a: Floats,
+    weight: Floats,
+    counts: bool,
+    forecast: Callable[[Ints, Ints], tuple[Floats, Floats]],
 ) -> Floats:
-    """Rows of log lag, gain, scaled, back, keep and shared.
+    """Rows of log lag, gain, scaled, back, keep, keep_noise and shared.
 
     Args:
         t: (n,) times in order, of the values `a` with the weights `weight`.
@@ -59,10 +64,22 @@ def fit_lags(
         )
         y = a[now] - mean[paired]
         gain, scaled, back = coefficients = _regress(x * root, y * root)
-        before, after = (weight[now] @ (miss / spread[paired]) ** 2 for miss in (y, y - coefficients @ x))
-        keep = np.clip(after / (before + 1e-300), 1e-4, 1) if before else 1.0
-        rows.append((np.log(t[now] - t[then]).mean(), gain, scaled, -back, keep, np.exp(-lag / MEMORY)))
-    return np.array([*rows, (np.log(MEMORY), 0, 0, 0, 1, 0)]) if rows else NO_LAGS
+        noise = np.clip(mean[paired] / spread[paired] ** 2, 0, 1) * counts
+        keeps = _shares_left(y / spread[paired], (y - coefficients @ x) / spread[paired], noise, weight[now])
+        rows.append((np.log(t[now] - t[then]).mean(), gain, scaled, -back, *keeps, np.exp(-lag / MEMORY)))
+    return np.array([*rows, (np.log(MEMORY), 0, 0, 0, 1, 1, 0)]) if rows else NO_LAGS
+
+
+def _shares_left(before: Floats, after: Floats, noise: Floats, weight: Floats) -> Floats:
+    """`keep` and `keep_noise`, from misses in units of spread and the share of each one's variance that is noise."""
+    scale = weight @ before**2 / weight.sum()
+    if not scale:
+        return np.ones(2)
+    left, parts = after**2 / scale, np.array([1 - noise, noise])
+    overall, gram = weight @ left / weight.sum(), (parts * weight) @ parts.T
+    # The ridge makes both the overall share where the rows cannot tell them apart.
+    apart = np.linalg.solve(gram + 1e-3 * weight.sum() * np.eye(2), parts @ (weight * (left - overall)))
+    return np.clip(overall + apart, max(overall / 20, 1e-4), [1, 2])
 
 
 def _regress(x: Floats, y: Floats) -> Floats:

@@ -89,6 +89,8 @@ def _choose_circles(
         full = period in free and len(best.periods) == MAX_FREE_CIRCLES
         if full or history.span < (6 * DAY if period == WEEK else 1.5 * period):
             continue
+        if best.free and not _shows_alone(history, y - best.rhythm.held_out, period):
+            continue
         trial = fit_rhythm(history, y, lay_out(history, [*best.periods, period]))
         if period == DAY:
             daily = trial.error < 0.98 * best.rhythm.error
@@ -97,6 +99,12 @@ def _choose_circles(
             hidden = [DAY] if period == WEEK and daily and DAY not in best.periods else []
             best = Structure([*best.periods, *hidden, period], trial)
     return best
+
+
+def _shows_alone(history: History, residual: Floats, period: float) -> bool:
+    """A cheap first look at a circle, since a torus of several has many cells."""
+    alone = fit_rhythm(history, residual, lay_out(history, [period]))
+    return alone.error < 0.997 * fit_rhythm(history, residual, ()).error
 
 
 def _without_trend(history: History, y: Floats, values: Values, longest: float) -> Floats:

@@ -10,9 +10,7 @@ from services.hypertime.history import History
 
 MAX_SAMPLES = 2**17
 PADDING = 4
-# A peak must clear the highest expected of noise by this much, in units of the noise's power. Noise does so
-# about once in e^MARGIN spectra.
-MARGIN = 7.0
+SURE = 7.0
 
 
 class Spectrum:
@@ -29,12 +27,13 @@ class Spectrum:
         self.frequency = fft.rfftfreq(self.size, step)
 
     def strongest(
-        self, residual: Floats, avoid: list[float], sure: bool = True, lowest: float = 0
+        self, residual: Floats, avoid: list[float], margin: float = SURE, lowest: float = 0
     ) -> float | None:
         """The frequency of the highest peak that noise would not make, apart from those near `avoid`.
 
         Args:
-            sure: Otherwise noise may well have made it, somewhere in the spectrum, but seldom at this place.
+            margin: By how much, in units of the noise's power, the peak must clear the highest expected of
+                noise. Noise does so about once in e^margin spectra.
             lowest: No frequency below this is wanted.
         """
         rows, f = self.history.rows, self.frequency
@@ -45,13 +44,13 @@ class Spectrum:
             allowed[slice(*np.searchsorted(f, [known - 0.7 / self.span, known + 0.7 / self.span]))] = False
         peaks = 1 + np.flatnonzero(allowed[1:-1] & (power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
         # The power of noise is exponential, so the highest of n peaks is about log(n) times its mean.
-        threshold = np.log(self.size / 2) + MARGIN if sure else 1.1 * np.log(self.size / 2)
+        threshold = np.log(self.size / 2) + margin
         for peak in sorted(
             peaks[power[peaks] > threshold * self._noise(power)[peaks]], key=lambda p: -power[p]
         )[:8]:
             # A rhythm that swells and fades raises a hump of peaks. A true cycle stands alone.
             beside = power[max(peak - 12 * PADDING, 1) : peak + 12 * PADDING]
-            if not sure or power[peak] > 10 * np.median(beside):
+            if margin < SURE or power[peak] > 10 * np.median(beside):
                 before, at, after = np.sqrt(power[peak - 1 : peak + 2], dtype=float)
                 return float(f[peak] + f[1] * (before - after) / (2 * (before - 2 * at + after)))
         return None

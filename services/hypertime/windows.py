@@ -45,7 +45,8 @@ def best_windows(
 
     step = _round_step(max(min(detail / 2, span / MIN_SAMPLES), span / MAX_SAMPLES))
     # Offsets from `start` keep their digits in a short range, and whole steps give starts such as 09:15.
-    offsets = np.unique(np.append(np.arange(-start % step, span, step), [0, span - duration, span]))
+    steps, end_to_end = np.arange(-start % step, span, step), np.arange(0, span, max(duration, 4 * step))
+    offsets = np.unique(np.concatenate([steps, end_to_end, [span - duration, span]]))
     starts = offsets[offsets <= span - duration]
     mean, std = (_averages(offsets, np.asarray(y), starts, duration) for y in moments(start + offsets))
 

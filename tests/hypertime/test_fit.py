@@ -54,6 +54,13 @@ def test_a_tide_is_found_as_its_constituents_and_ignores_summer_time(unit):
     assert unexplained(model, lambda t: scale * world.mean(t), START + 90 * DAY) < 0.01
 
 
+def test_a_lone_sinusoid_brings_no_others():
+    t = np.arange(3000) * 0.5
+    for seed in range(10):
+        a = np.sin(2 * np.pi * t / 37) + np.random.default_rng(seed).normal(0, 0.2, 3000)
+        assert fitted({"t": t, "a": a}).report["periods"] == pytest.approx([37], rel=1e-3)
+
+
 def test_a_machine_is_told_from_the_daily_swing_under_it():
     warm, machine = series.temperature(wander=0), series.machine()
     world = World(lambda t: warm.mean(t) + 3 * machine.mean(t), warm.draw)

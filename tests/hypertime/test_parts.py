@@ -45,7 +45,7 @@ def test_count_laws_match_scipy(mean, variance, twin):
     assert_allclose(law.likelihood(k), twin.pmf(k), atol=1e-12)
     assert_allclose(law.tail(k), np.minimum(2 * np.minimum(twin.cdf(k), twin.sf(k - 1)), 1), atol=1e-12)
     assert_array_equal(quantiles(law, 1, [0.01, 0.4, 0.99])[:, 0], twin.ppf([0.01, 0.4, 0.99]))
-    assert law.mode() == np.argmax(twin.pmf(k))
+    assert_allclose(twin.pmf(law.mode()), twin.pmf(k).max())
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -65,7 +65,7 @@ def test_a_row_alone_gets_what_it_gets_among_thousands(case):
     rng = np.random.default_rng(0)
     t = END + rng.uniform(-3, 9, 10_000) * DAY
     given_t = np.where(rng.random(10_000) < 0.3, np.nan, t - rng.lognormal(8, 2, 10_000))
-    given_a = rng.choice(observations["a"], 10_000)
+    given_a = rng.choice(observations["a"], 10_000) + 0 * given_t
     together, plain = model.predict(t, given_t=given_t, given_a=given_a), model.predict(t)
     for i in range(0, 10_000, 100):
         one = slice(i, i + 1)
