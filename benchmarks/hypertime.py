@@ -18,6 +18,7 @@ from prophet import Prophet
 from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
+from benchmarks.report import against, duration, table
 from services.arrays import Columns, Floats
 from services.hypertime.clock import DAY, HOUR, clock_of
 from services.hypertime.fit import fit
@@ -78,8 +79,8 @@ def real(folder: Path, timezone: str | None) -> Iterator[Case]:
     for each in sorted(folder.iterdir()):
         files = [next(each.glob(f"{part}.csv*"), None) for part in ("train", "test")]
         tables = [np.loadtxt(file, delimiter=",", skiprows=1) for file in files if file]
-        if [table.shape[1] for table in tables] == [2, 2]:
-            train, test = ({"t": table[:, 0].copy(), "a": table[:, 1].copy()} for table in tables)
+        if [rows.shape[1] for rows in tables] == [2, 2]:
+            train, test = ({"t": rows[:, 0].copy(), "a": rows[:, 1].copy()} for rows in tables)
             yield each.name, train, test, timezone
 
 
@@ -87,47 +88,42 @@ def seconds(job: Callable[[], object], calls: int = 1, repeats: int = 3) -> floa
     return min(timeit.repeat(job, number=calls, repeat=repeats)) / calls
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
-
-
 def compare_fits(cases: Iterator[Case]) -> None:
-    print("| Series | Rows | Fit | Prophet (≥ 2x) | Boosting (≥ 1x) | Test MSE | Prophet's | Boosting's |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    speeds, accuracies = [], []
     for name, train, test, timezone in cases:
         times, errors = {}, {}
         # The methods take turns, so that a busy spell slows them alike.
-        for method in (hypertime, boosting, prophet, *[hypertime, boosting] * 4):
+        for method in (hypertime, prophet, boosting, *[hypertime, boosting] * 4):
             start = time.perf_counter()
             forecaster = method(train, timezone)
             times[method] = min(times.get(method, np.inf), time.perf_counter() - start)
             if method not in errors:
                 errors[method] = np.mean((forecaster(test["t"]) - test["a"]) ** 2)
-        ours = times[hypertime]
-        peers = [
-            f"{times[peer] * 1e3:.0f} ms, {times[peer] / ours:.1f}x, {verdict(times[peer] >= target * ours)}"
-            for peer, target in ((prophet, 2), (boosting, 1))
-        ]
-        scores = [f"{errors[method]:.4g}" for method in (hypertime, prophet, boosting)]
-        print("|", " | ".join([name, f"{len(train['t']):,}", f"{ours * 1e3:.0f} ms", *peers, *scores]), "|")
+        row = [name, f"{len(train['t']):,}", duration(times[hypertime])]
+        for peer, target in ((prophet, 2), (boosting, 1)):
+            row += [duration(times[peer]), *against(times[peer] / times[hypertime], at_least=target)]
+        speeds.append(row)
+        accuracies.append([name, *(f"{error:.4g}" for error in errors.values())])
+    peers = ["Prophet", "Ratio", "Target", "Boosting", "Ratio", "Target"]
+    table("Fitting a series", ["Series", "Rows", "Robocast", *peers], speeds)
+    table(
+        "Squared error of those fits on later rows", ["Series", "Robocast", "Prophet", "Boosting"], accuracies
+    )
 
 
 def scaling() -> None:
-    print("\n| Ten times the rows | 100,000 | 1,000,000 | Ratio (≤ 12) |\n|---|--:|--:|--:|")
-    for name, world, shapes in (
-        ("door, a longer history", series.door(), ((1e5 / 1440, 60), (1e6 / 1440, 60))),
-        ("temperature, denser samples", series.temperature(), ((1e5 / 1440, 60), (1e5 / 1440, 6))),
+    rows, days = [], 1e5 / 1440
+    for name, world, sizes in (
+        ("door, a longer history", series.door(), ((days, 60), (10 * days, 60))),
+        ("temperature, denser samples", series.temperature(), ((days, 60), (days, 6))),
     ):
-        small, large = (seconds(partial(model_of, world.observe(series.regular(*shape)))) for shape in shapes)
-        print(
-            f"| {name} | {small:.2f} s | {large:.2f} s | {large / small:.1f}, {verdict(large <= 12 * small)} |"
-        )
+        small, large = (seconds(partial(model_of, world.observe(series.regular(*size)))) for size in sizes)
+        rows.append([name, duration(small), duration(large), *against(large / small, at_most=12)])
+    table("Fitting ten times the rows", ["Series", "100,000", "1,000,000", "Ratio", "Target"], rows)
 
 
 def queries() -> None:
-    print("\n| Model | Size | Load | One row | Mean and std only | 1M rows | With three quantiles |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    t = series.regular(56, 600)
+    rows, t = [], series.regular(56, 600)
     one, many = t[-1:] + 3 * DAY, t[-1] + 60 * np.arange(1e6)
     for name, world in (
         ("door", series.door()),
@@ -138,10 +134,18 @@ def queries() -> None:
         arrays, meta = model.to_arrays()
         quick = (partial(load, arrays, meta), partial(model.predict, one), partial(model.moments, one))
         long = (partial(model.predict, many), partial(model.predict, many, levels=LEVELS))
-        cells = [f"{sum(array.nbytes for array in arrays.values()) / 1e3:.0f} kB"]
-        cells += [f"{seconds(job, 200, 9) * 1e6:.1f} µs" for job in quick]
-        cells += [f"{seconds(job, repeats=1):.2f} s" for job in long]
-        print("|", " | ".join([name, *cells]), "|")
+        times = [seconds(job, 200, 9) for job in quick] + [seconds(job, repeats=1) for job in long]
+        rows.append([name, f"{sum(array.nbytes for array in arrays.values()):,}", *map(duration, times)])
+    header = [
+        "Model",
+        "Array bytes",
+        "Load",
+        "One row",
+        "Mean and std only",
+        "1M rows",
+        "With three quantiles",
+    ]
+    table("Asking a series' model, without HTTP", header, rows)
 
 
 def main() -> None:

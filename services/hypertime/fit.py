@@ -10,6 +10,7 @@ from services.face import Json, Progress
 from services.hypertime import published
 from services.hypertime.cells import lay_out
 from services.hypertime.clock import Clock, clock_of
+from services.hypertime.experts import Misses
 from services.hypertime.history import History, in_order, main_stretch, sample, tame
 from services.hypertime.kernels import unseen
 from services.hypertime.level import STEADY, Level, fit_level
@@ -19,9 +20,10 @@ from services.hypertime.nowcast import NO_LAGS, fit_lags
 from services.hypertime.periods import Structure, bin_history, find_structure
 from services.hypertime.rhythm import Rhythm, best_memory, fit_rhythm
 from services.hypertime.settings import Settings, Values, check, kind_of_values
-from services.hypertime.shape import Misses, Table, fit_shape, least_of, tabulate_binary
+from services.hypertime.shape import Table, fit_shape, least_of, tabulate_binary
 from services.hypertime.spread import fit_spread
 
+# The sizes of the Gaussian mixtures: one for the broad shape, one for sharp edges.
 CLUSTERS = (8, 24)
 SHAPE_ROWS = 3000
 REPORT_ROWS = 20_000
@@ -51,9 +53,8 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
     progress(0.4)
     level, rhythm = _follow_drift(history, structure, values)
     progress(0.7)
-    mean = _Mean(
-        t, np.repeat(np.arange(len(history.t)), history.rows.astype(int)), clock, rhythm, level, lines
-    )
+    bins = np.repeat(np.arange(len(history.t)), history.rows.astype(int))
+    mean = _Mean(t, bins, clock, rhythm, level, lines)
     table = _describe_misses(history, a, mean, values, least)
 
     def forecast(rows: Ints, without: Ints) -> tuple[Floats, Floats]:
@@ -70,7 +71,7 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
         level=level.knots,
         sensitivity=(level.base, level.slope),
         lines=tuple(map(tuple, np.column_stack(lines).tolist())),
-        lags=fit_lags(t, a, (history.weight / history.rows)[mean.bin], values == "count", forecast),
+        lags=fit_lags(t, a, (history.weight / history.rows)[bins], values == "count", forecast),
         newest=newest,
         report={
             "values": values,
@@ -88,10 +89,9 @@ def _follow_drift(history: History, structure: Structure, values: Values) -> tup
     y, rough = history.a - structure.lines.at(history.t), structure.rhythm
     # A level made forecasts of binary values worse. The rhythm's short memory follows their changes.
     level = STEADY if values == "binary" else fit_level(history, y, rough.held_out, values)
-    steady, exposed = (
-        level.remove(history.t, y),
-        replace(history, rows=history.rows * level.factor(history.t)),
-    )
+    steady = level.remove(history.t, y)
+    # A bin at twice the level has twice the events to learn from.
+    exposed = replace(history, rows=history.rows * level.factor(history.t))
     torus = lay_out(history, structure.periods, fine=True)
     rhythm = fit_rhythm(best_memory(exposed, steady, rough.torus), steady, torus, CLUSTERS)
     return level if level is STEADY else fit_level(history, y, rhythm.held_out, values), rhythm

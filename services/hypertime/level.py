@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from services.arrays import Floats
+from services.arrays import Floats, Ints
 from services.hypertime.clock import DAY
 from services.hypertime.history import History, run_numbers
-from services.hypertime.mixture import softmax
 from services.hypertime.model import MIN_FACTOR
 from services.hypertime.settings import Values
 
@@ -63,14 +62,12 @@ def fit_level(history: History, y: Floats, rhythm: Floats, values: Values) -> Le
     when = start + np.bincount(spell, history.rows * (history.t - start)) / np.bincount(spell, history.rows)
     departure = np.bincount(spell, history.rows * (y - rhythm))[seen] / exposure[seen]
     # A spell's noise is part its own luck, and part that of having few rows.
-    noise = 0.1 + (1 - 0.1) * np.mean(exposure) / exposure[seen]
+    noise = 0.1 + 0.9 * np.mean(exposure) / exposure[seen]
     knots = _posterior(when[seen], departure, noise)
     return STEADY if knots is None else Level(knots, base, slope)
 
 
-def _sensitivity(
-    history: History, spell: np.ndarray, residual: Floats, rhythm: Floats
-) -> tuple[float, float]:
+def _sensitivity(history: History, spell: Ints, residual: Floats, rhythm: Floats) -> tuple[float, float]:
     """Whether spells that run high also swing wider: 1 + slope · (rhythm − its mean), as (base, slope)."""
     w = history.rows
     centre = w @ rhythm / w.sum()
@@ -83,9 +80,19 @@ def _sensitivity(
         return 1.0, 0.0
     slope = pulls.sum() / information.sum()
     variance = np.sum((pulls - slope * information) ** 2) / information.sum() ** 2
-    slope *= max(1 - 4 * variance / (slope**2 + 1e-300), 0) * 1
+    # Within two standard errors of 0 there is no slope. It never turns the level's effect around.
+    slope *= max(1 - 4 * variance / (slope**2 + 1e-300), 0)
     slope = float(np.clip(slope, -0.9 / (swing.max() + 1e-300), 0.9 / (1e-300 - swing.min())))
     return 1 - slope * centre, slope
+
+
+def _prior(span: float) -> Floats:
+    """(memories, 1 + ratios, 1) odds, where the first ratio is 0: a steady level."""
+    # The slope of a short history is more likely part of a cycle than a trend.
+    trend = 0.1 if span > 12 * DAY else 0
+    # Some drift is likelier than none. In doubt it lasts, but has no trend and does not dwarf the noise.
+    drifting = MEMORIES[:, None, None] ** 0.25 * trend**SMOOTH / (1 + RATIOS[:, None] / 3e3)
+    return np.hstack([np.full(SMOOTH.shape, 0.4 / len(MEMORIES)), drifting / drifting.sum()])
 
 
 def _posterior(t: Floats, y: Floats, noise: Floats) -> Floats | None:
@@ -114,14 +121,10 @@ def _posterior(t: Floats, y: Floats, noise: Floats) -> Floats | None:
     mean = (precision * one * seen).sum(-1, keepdims=True) / information
     variance = (precision * (seen - mean * one) ** 2).sum(-1, keepdims=True) / (n - 1) + 1e-300
     deviance = (n - 1) * np.log(variance) - np.log(precision).sum(-1, keepdims=True) + np.log(information)
-    # The slope of a short history is more likely part of a cycle than a trend.
-    trend = 0.1 if t[-1] - t[0] > 12 * DAY else 0
-    # Some drift is likelier than none. In doubt it lasts, but has no trend and does not dwarf the noise.
-    prior = np.where(ratio > 0, (memory / memory.max()) ** 0.25 * trend**SMOOTH / (1 + ratio / 3e3), 0)
-    prior = prior / prior.sum() + (ratio == 0) / len(MEMORIES) * 0.4
-    chance = softmax(
-        np.where(prior > 0, np.log(prior + 1e-300) - deviance / 2, -np.inf).ravel(), axis=0
-    ).reshape(prior.shape)
+    odds = _prior(t[-1] - t[0])
+    evidence = np.where(odds > 0, -deviance / 2, -np.inf)
+    chance = odds * np.exp(evidence - evidence.max())
+    chance /= chance.sum()
     if chance[:, 0].sum() > 0.6:
         return None
 

@@ -78,7 +78,7 @@ class Model:
         sensitivity: A unit of level adds `sensitivity[0] + sensitivity[1] · rhythm`.
         lines: Sinusoids, as period, amplitude and phase.
         lags: (knots, 7) for the log of a lag, what an observation that old is worth; see `nowcast.py`.
-        newest: The time and value of the newest observation, after those of the newest one before a long gap.
+        newest: The time and value of the newest fitted observation, and of a stray later one if there is any.
     """
 
     values: Values

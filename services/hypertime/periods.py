@@ -71,7 +71,7 @@ def bin_history(t: Floats, a: Floats, clock: Clock, known: list[float]) -> Histo
     latest = History.of(t[-PROBE_ROWS:], a[-PROBE_ROWS:], clock, finest)
     if min(len(latest.t), len(history.t)) < MIN_BINS:
         return history
-    fast = Spectrum(latest).strongest(latest.a, [], lowest=1 / (24 * np.median(np.diff(history.t))))
+    fast = Spectrum(latest).strongest(latest.a, [], lowest=1 / (24 * float(np.median(np.diff(history.t)))))
     return (
         History.of(t, a, clock, min(finest, 1 / fast))
         if fast and cycles.matters(latest, latest.a, fast)

@@ -10,6 +10,7 @@ from services.hypertime.history import History
 
 MAX_SAMPLES = 2**17
 PADDING = 4
+# The margin over noise of a peak that is trusted by itself.
 SURE = 7.0
 
 
@@ -45,9 +46,8 @@ class Spectrum:
         peaks = 1 + np.flatnonzero(allowed[1:-1] & (power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
         # The power of noise is exponential, so the highest of n peaks is about log(n) times its mean.
         threshold = np.log(self.size / 2) + margin
-        for peak in sorted(
-            peaks[power[peaks] > threshold * self._noise(power)[peaks]], key=lambda p: -power[p]
-        )[:8]:
+        peaks = peaks[power[peaks] > threshold * self._noise(power)[peaks]]
+        for peak in peaks[np.argsort(-power[peaks])[:8]]:
             # A rhythm that swells and fades raises a hump of peaks. A true cycle stands alone.
             beside = power[max(peak - 12 * PADDING, 1) : peak + 12 * PADDING]
             if margin < SURE or power[peak] > 10 * np.median(beside):
@@ -60,6 +60,7 @@ class Spectrum:
         edges = [0]
         while edges[-1] < len(power):
             edges.append(edges[-1] + max(int(0.5 * edges[-1]), 20 * PADDING))
+        # The last band takes in what is left over.
         edges[-2:] = [len(power)] if len(edges) > 2 else [0, len(power)]
         bands = [np.sort(power[low:high:2]) for low, high in pairwise(edges)]
         # A median of few values may be too low, so it is raised by about its standard error.

@@ -21,18 +21,21 @@ def fit_spread(
     Returns:
         Its (cells,) table, and its (bins,) held-out predictions.
     """
-    # A calm fortnight says less about the next storm than it does about the mean, so old bins count for more.
     history = history.patient()
     if values == "continuous":
-        variance = fit_rhythm(history, square, rhythm.torus)
-        floor = max(LEAST_SHARE * history.mean(square), least**2)
-        return np.sqrt(np.maximum(variance.table, floor)), np.sqrt(np.maximum(variance.held_out, floor))
-    # A count's variance follows its mean, so it is the ratio of the two that is smooth.
-    table, held_out = np.maximum(rhythm.table, least), np.maximum(rhythm.held_out, least)
-    unit = held_out + 0.02 * history.mean(held_out)
-    dispersion = fit_rhythm(replace(history, weight=history.weight * unit), square / unit, rhythm.torus)
-    floor = max(LEAST_SHARE * dispersion.table.mean(), 1 / (history.rows.sum() + 1))
-    return (
-        np.sqrt((table + 0.02 * history.mean(held_out)) * np.maximum(dispersion.table, floor)),
-        np.sqrt(unit * np.maximum(dispersion.held_out, floor)),
+        variance, recent = fit_rhythm(history, square, rhythm.torus), history.mean(square)
+        # A calm spell does not last, so the forecast is never narrower than the whole history has been.
+        widen = max(np.average(square, weights=history.rows) / recent, 1) if recent else 1
+        floor = max(LEAST_SHARE * recent, least**2)
+        return np.sqrt(np.maximum(widen * variance.table, floor)), np.sqrt(
+            np.maximum(variance.held_out, floor)
+        )
+    # A count's variance follows its mean, so it is the ratio of the two that is smooth. The offset keeps one
+    # event in a dead hour from making that ratio huge.
+    offset = 0.02 * max(history.mean(rhythm.held_out), least)
+    table, held_out = (np.maximum(mean, least) + offset for mean in (rhythm.table, rhythm.held_out))
+    ratio = fit_rhythm(replace(history, weight=history.weight * held_out), square / held_out, rhythm.torus)
+    floor = max(LEAST_SHARE * ratio.table.mean(), 1 / (history.rows.sum() + 1))
+    return np.sqrt(table * np.maximum(ratio.table, floor)), np.sqrt(
+        held_out * np.maximum(ratio.held_out, floor)
     )
