@@ -84,7 +84,7 @@ def fit_rhythm(history: History, y: Floats, torus: Torus, clusters: tuple[int, .
 def best_memory(history: History, y: Floats, torus: Torus) -> History:
     """Weigh the bins by a blend of a long memory and a short, by how well each predicts the latest days."""
     age = history.age()
-    if age[0] < WEEK or not torus:
+    if age[0] < WEEK:
         return history
     lives = max(age[0], 60 * DAY), max(age[0] / 10, 5 * DAY)
     long, short = (replace(history, weight=history.rows * 0.5 ** (age / life)) for life in lives)

@@ -115,6 +115,12 @@ def test_new_hours_take_over_within_a_fortnight():
     assert unexplained(fitted(world.observe(regular(56, 600))), world.mean, START + 56 * DAY) < 0.15
 
 
+def test_a_door_without_a_rhythm_is_followed_when_its_use_changes():
+    t = visits(60, 3000)
+    a = np.random.default_rng(0).random(3000) < np.where(t < START + 48 * DAY, 0.1, 0.9)
+    assert fitted({"t": t, "a": a * 1.0}).predict(np.array([START + 63 * DAY]))["mean"] > 0.65
+
+
 def test_intervals_cover_a_level_that_wanders():
     inside = []
     for seed in range(20):
