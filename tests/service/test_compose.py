@@ -1,6 +1,5 @@
 """docker-compose.yml, replayed as local processes."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -26,12 +25,14 @@ def settings_of(service, store):
     return filled | {"store": store}
 
 
-def test_compose_accepts_the_file_only_with_a_key():
+def test_compose_accepts_the_file_only_with_a_key(tmp_path):
     needs(shutil.which("docker-compose"), "docker-compose is not installed")
+    # Away from any .env of the developer's.
+    shutil.copy(ROOT / "docker-compose.yml", tmp_path)
 
     def check(**settings):
-        command = ["docker-compose", "--env-file", os.devnull, "config", "--quiet"]
-        return subprocess.run(command, cwd=ROOT, env=environment(**settings), capture_output=True, text=True)
+        command = ["docker-compose", "config", "--quiet"]
+        return subprocess.run(command, cwd=tmp_path, env=environment(**settings), capture_output=True, text=True)
 
     assert check(api_key=KEY).returncode == 0
     assert "ROBOCAST_API_KEY" in check().stderr
