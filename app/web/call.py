@@ -40,11 +40,12 @@ class Call(Request):
         require(self.role, role)
 
     async def body(self) -> bytes:
-        """It can be read once."""
-        pieces = [await self._next_piece()]
-        while self._more:
-            pieces.append(await self._next_piece())
-        return b"".join(pieces)
+        if self._more:
+            pieces = []
+            while self._more:
+                pieces.append(await self._next_piece())
+            self._body = b"".join(pieces)
+        return self._body
 
     async def stream(self) -> AsyncGenerator[bytes, None]:
         while self._more:
