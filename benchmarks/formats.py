@@ -18,6 +18,7 @@ from python_calamine import CalamineWorkbook
 
 from app.formats.columns import TIME, Column, ReadOptions
 from app.formats.tables import read_upload
+from benchmarks.report import against, duration, table
 from tests.support.calls import created, ok
 from tests.support.servers import Server
 
@@ -125,16 +126,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     rows = parser.parse_args().rows
-    print(f"| {rows:,} rows | Time | Against | Its time | Ratio | Target |\n|---|---|---|---|---|---|")
-    for name, ours, against, base, most in [
-        *upload_lines(rows),
-        *text_lines(rows),
-        workbook_line(rows // 10),
-    ]:
-        target = f"≤ {most}x" + ("" if ours <= most * base else " (missed)")
-        print(
-            f"| {name} | {ours * 1e3:.0f} ms | {against} | {base * 1e3:.0f} ms | {ours / base:.1f}x | {target} |"
-        )
+    lines = [*upload_lines(rows), *text_lines(rows), workbook_line(rows // 10)]
+    table(
+        f"Tables of {rows:,} rows",
+        ["", "Time", "Against", "Its time", "Ratio", "Target"],
+        [
+            [name, duration(ours), other, duration(base), *against(ours / base, at_most=most)]
+            for name, ours, other, base, most in lines
+        ],
+    )
 
 
 if __name__ == "__main__":

@@ -212,7 +212,8 @@ def _read_as_text(layout: _Layout, matches: list[Match], lines: int) -> Table:
         raise InvalidInput("A row is longer than 1 MB. Look for a quote that is never closed.") from None
     numbers = layout.header_row + 1 + np.delete(np.arange(len(table) + len(long_comments)), long_comments)
     if layout.quoted and len(table) + len(long_comments) < lines and _count(layout.body, '"') % 2:
-        raise InvalidInput(f"A quote is opened and never closed, in or before row {numbers[-1]}.")
+        last = layout.header_row + len(table) + len(long_comments)
+        raise InvalidInput(f"A quote is opened and never closed, in or before row {last}.")
 
     keep = ~_not_data(table, layout, matches)
     if not keep.all():

@@ -151,6 +151,7 @@ def test_rows_with_an_empty_value_are_skipped_in_an_upload_and_refused_in_a_quer
         ('t,a,note\n1,2,"5 inch\n3,4,x\n', "never closed"),
         ('t,a\n1,"1,234"\n', "'1,234' could have decimals or thousands"),
         ("t;a\n1.5;1,234\n", "could have decimals or thousands"),
+        ('t,a\n# b, c, d,"e\n1,2\n', "never closed, in or before row 2"),
         ("t;a\n1;987\n2;1.234\n", "Row 3.*could have decimals or thousands"),
         ("t;a\n1;1,5\n2;2.5\n", "Row 2.*not a number|Row 3.*decimal comma"),
         ('{"t": [1, 2], "a": 1}', "t has 2, a has 1"),
