@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.interpolate import LinearNDInterpolator
@@ -25,6 +24,7 @@ from app.formats.columns import ReadOptions
 from app.formats.unpack import gunzip
 from app.limits import Limits
 from app.routers.tiles import TILE, pixel_centres, render
+from benchmarks.report import against, duration, megabytes, table
 from models_store import artifact
 from services.arrays import Columns, row_count
 from services.rmm.occupancy import fit as occupancy
@@ -36,8 +36,8 @@ from services.rmm.terrain.settings import Settings as TerrainSettings
 from services.simulate.floors import warehouse_patrol
 from services.simulate.terrain import open_country
 
-# The work, our figure, the peer, its figure, the ratio, the target, and whether that is met.
-Line = tuple[str, str, str, str, str, str, bool | None]
+# The work, our figure, the peer, its figure, the ratio, and the target.
+Line = tuple[str, ...]
 
 
 def best_of(repeats: int, *jobs: Callable[[], object]) -> list[float]:
@@ -51,9 +51,8 @@ def best_of(repeats: int, *jobs: Callable[[], object]) -> list[float]:
 
 
 def race(work: str, peer: str, target: float, seconds: list[float]) -> Line:
-    ours, theirs = (f"{s:.2f} s" if s >= 0.1 else f"{1000 * s:.2f} ms" for s in seconds)
-    ratio = seconds[1] / seconds[0]
-    return work, ours, peer, theirs, f"{ratio:.1f}x faster", f"{target:g}x", ratio >= target
+    ours, theirs = seconds
+    return work, duration(ours), peer, duration(theirs), *against(theirs / ours, at_least=target)
 
 
 def fit_terrain(cloud: Columns) -> Terrain:
@@ -96,22 +95,19 @@ def terrain_lines(name: str, cloud: Columns) -> Iterator[Line]:
     )
 
     size = len(artifact.encode(artifact.Artifact("terrain", {}, *model.to_arrays()))) / row_count(cloud)
-    ratio = f"{12 / size:.1f}x smaller"
     yield (
         f"Artifact ({name})",
         f"{size:.2f} B a point",
         "float32 points",
         "12 B a point",
-        ratio,
-        "6x",
-        size <= 2,
+        *against(12 / size, 6),
     )
 
 
 def occupancy_line(name: str, beams: Columns) -> Line:
     work, peer = f"Occupancy fit at 5 cm ({name}, {row_count(beams):,} beams)", "OctoMap"
     if not importlib.util.find_spec("octomap"):
-        return work, "", peer, "not installed", "", "5x", None
+        return work, "", peer, "not installed", "", "≥ 5: not run"
     import octomap
 
     flat = np.zeros(row_count(beams))
@@ -144,17 +140,15 @@ def _fit_alone(count: int) -> tuple[float, float]:
 def scaling_lines(count: int) -> Iterator[Line]:
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         (small, _), (large, peak) = pool.map(_fit_alone, (count // 10, count))
-    work, ratio = f"Terrain fit, {count:,} points", large / small
+    work, tenth = f"Terrain fit, {count:,} points", f"{count // 10:,} points"
+    yield work, duration(large), tenth, duration(small), *against(large / small, at_most=12)
     yield (
-        work,
-        f"{large:.1f} s",
-        f"{count // 10:,} points",
-        f"{small:.1f} s",
-        f"{ratio:.1f}x the time",
-        "12x",
-        ratio <= 12,
+        f"{work}: peak memory",
+        megabytes(peak),
+        "The budget",
+        megabytes(2e9),
+        *against(peak / 2e9, at_most=1),
     )
-    yield f"{work}: peak memory", f"{peak / 1e9:.2f} GB", "", "", "", "2 GB", peak <= 2e9
 
 
 def files(folder: Path | None, *patterns: str) -> Iterator[tuple[str, bytes]]:
@@ -162,7 +156,7 @@ def files(folder: Path | None, *patterns: str) -> Iterator[tuple[str, bytes]]:
         yield path.name, gunzip(path.read_bytes(), Limits())
 
 
-def lines(options: Any) -> Iterator[Line]:
+def lines(options: argparse.Namespace) -> Iterator[Line]:
     # First, because a child's peak memory starts from that of its parent.
     scaling = list(scaling_lines(10**7 if options.large else 10**6))
     yield from terrain_lines("simulated", open_country(0, 50_000).columns)
@@ -179,15 +173,8 @@ def main() -> None:
     parser.add_argument("--large", action="store_true", help="scale up to ten million points, not one")
     parser.add_argument("--data", type=Path, help="a folder with XYZ clouds and CARMEN logs to measure too")
     options = parser.parse_args()
-    print("| Work | Robocast | Peer | Peer's figure | Ratio | Target | Met |\n|---|---|---|---|---|---|---|")
     with threadpool_limits(1):
-        for *cells, met in lines(options):
-            print(
-                "|",
-                " | ".join([*map(str, cells), "" if met is None else "yes" if met else "NO"]),
-                "|",
-                flush=True,
-            )
+        table("Maps", ("Work", "Robocast", "Compared with", "Its figure", "Ratio", "Target"), lines(options))
 
 
 if __name__ == "__main__":

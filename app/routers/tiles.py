@@ -70,7 +70,7 @@ def tile_router(
         async def tile(
             call: Call,
             name: ModelName,
-            layer: LayerName,
+            layer: LayerName,  # type: ignore[valid-type]
             z: Zoom,
             x: TileX,
             y: TileY,

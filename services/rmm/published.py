@@ -72,7 +72,7 @@ def _svd(s: Floats, y: Floats, ridge: float) -> Floats:
 
 def _pinv(s: Floats, y: Floats, ridge: float) -> Floats:
     s, y = _stacked(s, y, ridge)
-    return np.linalg.pinv(s, rtol=None) @ y
+    return np.linalg.pinv(s, rtol=max(s.shape) * np.finfo(np.float64).eps) @ y
 
 
 def _lsqr(s: Floats, y: Floats, ridge: float) -> Floats:

@@ -43,7 +43,7 @@ class Sites:
     def __init__(self, points: Ints) -> None:
         """`points` is (n, dimensions), without repeats."""
         self.points = points
-        self.low, self.high = extremes(points) if len(points) else np.zeros((2, points.shape[1]), np.int64)
+        self.low, self.high = extremes(points if len(points) else np.zeros((1, points.shape[1]), np.int64))
         self._shape = [int(side) | 1 for side in self.high - self.low + 1]
 
     @classmethod

@@ -40,8 +40,10 @@ def hills(seed: int, longest: float, shortest: float, steepness: float = 0.04) -
     heading, phase = rng.uniform(0, 2 * np.pi, (2, len(frequency)))
 
     def height(x: Floats, y: Floats) -> Floats:
-        waves = zip(frequency, heading, phase, strict=True)
-        return sum(steepness / k * np.sin(k * (x * np.cos(a) + y * np.sin(a)) + b) for k, a, b in waves)
+        z = np.zeros(np.shape(x))
+        for k, a, b in zip(frequency, heading, phase, strict=True):
+            z += steepness / k * np.sin(k * (x * np.cos(a) + y * np.sin(a)) + b)
+        return z
 
     return height
 

@@ -25,7 +25,9 @@ def test_bundled_ridge_solves_match_one_solve_at_a_time(systems):
     for n in range(len(s)):
         expected = np.linalg.solve(s[n].T @ s[n] + np.diag(penalties[0]), s[n].T @ y[n])
         assert_allclose(beta[n], expected, atol=1e-4)
-        assert_allclose(minimum[n], np.sum((s[n] @ expected - y[n]) ** 2) + penalties[0] @ expected**2, rtol=1e-3)
+        assert_allclose(
+            minimum[n], np.sum((s[n] @ expected - y[n]) ** 2) + penalties[0] @ expected**2, rtol=1e-3
+        )
 
 
 def test_evidence_ranks_penalties_as_the_gaussian_likelihood_does(systems):
@@ -85,7 +87,12 @@ def test_packing_loses_nothing_even_where_differences_overflow(dtype):
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize(
     ("activation", "g"),
-    [("sin", np.sin), ("tanh", np.tanh), ("sigmoid", lambda a: 1 / (1 + np.exp(-a))), ("linear", lambda a: a)],
+    [
+        ("sin", np.sin),
+        ("tanh", np.tanh),
+        ("sigmoid", lambda a: 1 / (1 + np.exp(-a))),
+        ("linear", lambda a: a),
+    ],
 )
 def test_the_published_method_is_ridge_regression_on_random_features(solver, activation, g):
     x = np.random.default_rng(6).uniform(-3, 3, (400, 2))

@@ -68,7 +68,9 @@ def test_terrain_answers_near_its_data_and_null_elsewhere(api, terrain):
 
 
 @pytest.mark.parametrize("zoom", [-2, 1, 6])
-def test_a_tile_holds_the_heights_at_its_pixels_and_its_picture_is_clear_where_they_are_unknown(api, terrain, zoom):
+def test_a_tile_holds_the_heights_at_its_pixels_and_its_picture_is_clear_where_they_are_unknown(
+    api, terrain, zoom
+):
     address, x, y = tile_over(terrain, "elevation", zoom, *CENTRE)
     z, offset = values(api, address), np.maximum(np.abs(x - CENTRE[0]), np.abs(y - CENTRE[1]))
     assert (z.dtype, z.shape) == (np.float32, (256, 256))
@@ -107,7 +109,9 @@ def test_an_etag_holds_until_the_map_changes(api):
 
 def test_a_geotiff_puts_each_height_in_its_place(api, terrain):
     bbox = ",".join(map(str, [*CENTRE - 40, *CENTRE + 10]))
-    data = api.get(f"{terrain}/export", params={"format": "geotiff", "resolution": 0.08, "bbox": bbox, "epsg": 32632}).content
+    data = api.get(
+        f"{terrain}/export", params={"format": "geotiff", "resolution": 0.08, "bbox": bbox, "epsg": 32632}
+    ).content
     with tifffile.TiffFile(io.BytesIO(data)) as file:
         z, geo = file.asarray(), file.geotiff_metadata
     (west, north), size = geo["ModelTiepoint"][3:5], geo["ModelPixelScale"][0]
@@ -135,7 +139,9 @@ def test_a_path_is_blocked_where_the_robot_would_first_touch(api, room):
     assert verdict(1)["state"] == "occupied"
     assert 0.4 < verdict(1)["blocked_at"][0] < 0.7
     assert "radius" in refusal(post(api, f"{room}/path", {"path": [[0, 0]], "radius": -1}), 422)
-    assert "every waypoint" in refusal(post(api, f"{room}/path", {"path": [[0, 0], [1, 1, 1]], "radius": 1}), 422)
+    assert "every waypoint" in refusal(
+        post(api, f"{room}/path", {"path": [[0, 0], [1, 1, 1]], "radius": 1}), 422
+    )
 
 
 @pytest.mark.parametrize("size", [0.05, 0.5])
@@ -164,7 +170,13 @@ def test_only_returns_and_infinite_ranges_are_stored(api):
 
 def test_every_form_of_observation_joins_one_map_and_uploads_again(api):
     path = created(api, "occupancy")
-    ok(post(api, f"{path}/observations", {"scans": [SCAN | {"t": 5}, {"origin": [1, 1], "points": [[2, 2], [None, 1]]}]}))
+    ok(
+        post(
+            api,
+            f"{path}/observations",
+            {"scans": [SCAN | {"t": 5}, {"origin": [1, 1], "points": [[2, 2], [None, 1]]}]},
+        )
+    )
     ok(post(api, f"{path}/observations", b"X;Y;Occupied\n3;3;yes\n4;4,5;no\n"))
     ok(post(api, f"{path}/observations", b"1 2 0\n3 4 0\n", origin="0,0", t="7"))
     assert ok(post(api, f"{path}/observations", b"FLASER 2 1 2 0 0 0 0 0 0 9 host 9\n"))["total"] == 9
@@ -180,11 +192,16 @@ def test_a_cloud_with_an_origin_makes_a_3d_map_to_slice(api):
     path = created(api, "occupancy")
     ok(post(api, f"{path}/observations", {"x": 0 * y + 3, "y": y, "z": z}, origin="0,0,0.5"))
     fit(api, path)
-    assert ok(post(api, f"{path}/query", {"x": [3, 2.4], "y": [0, 0], "z": [0.5, 0.5]}))["state"] == ["occupied", "free"]
+    assert ok(post(api, f"{path}/query", {"x": [3, 2.4], "y": [0, 0], "z": [0.5, 0.5]}))["state"] == [
+        "occupied",
+        "free",
+    ]
     address = f"{path}/tiles/state/4/0/0"
     assert np.nanmax(values(api, address)) == 1
     assert np.isnan(values(api, address, z_min=3, z_max=4)).all()
-    assert len({api.get(f"{address}.png", params={"z_min": 0, "z_max": z}).headers["etag"] for z in (1, 2)}) == 2
+    assert (
+        len({api.get(f"{address}.png", params={"z_min": 0, "z_max": z}).headers["etag"] for z in (1, 2)}) == 2
+    )
     assert "both" in refusal(api.get(f"{address}.png", params={"z_min": 0}), 422)
 
 

@@ -22,7 +22,8 @@ def fitted(*parts, **settings):
     """As the service has it: through an artifact."""
     names = {name for part in parts for name in part}
     columns = {
-        name: np.concatenate([part.get(name, np.full(len(part["x"]), np.nan)) for part in parts]) for name in names
+        name: np.concatenate([part.get(name, np.full(len(part["x"]), np.nan)) for part in parts])
+        for name in names
     }
     return load(*fit(columns, Settings(**settings), lambda _: None).to_arrays())
 
@@ -94,7 +95,9 @@ def test_the_order_of_the_rows_changes_nothing(columns):
 def test_a_few_new_scans_overrule_any_number_of_old_ones(old):
     empty, put_down, stays, taken = visits((AISLE, old), (WITH_PALLET, 3), (WITH_PALLET, old), (AISLE, 4))
     assert_array_equal(states(fitted(empty), PALLET_FACE), FREE)
-    assert_array_equal(states(fitted(empty, put_down), PALLET_FACE), OCCUPIED)
+    there = fitted(empty, put_down)
+    assert_array_equal(states(there, PALLET_FACE), OCCUPIED)
+    assert FREE not in states(there, [(5.3, 1.9), (5.6, 1.9), (6.1, 1.9)])
     gone = fitted(empty, put_down, stays, taken)
     assert_array_equal(states(gone, PALLET_FACE), FREE)
     assert_array_equal(states(gone, [(10, 2), (4, 0), (7, 4)]), OCCUPIED)
@@ -104,6 +107,24 @@ def test_a_pallet_that_keeps_coming_and_going_is_followed_each_time():
     spells = visits(*[(AISLE, 5), (WITH_PALLET, 5)] * 5)
     assert_array_equal(states(fitted(*spells), PALLET_FACE), OCCUPIED)
     assert_array_equal(states(fitted(*spells[:-1]), PALLET_FACE), FREE)
+
+
+def test_a_robot_that_stands_still_sees_the_pallet_go():
+    angle = np.radians(np.arange(360))
+    beams, place = np.c_[np.cos(angle), np.sin(angle)], np.array([2.0, 2])
+    ends = [place + beams * floors.ranges(boxes, place, beams)[:, None] for boxes in (WITH_PALLET, AISLE)]
+    x, y = np.concatenate([ends[0]] * 20 + [ends[1]] * 3).T
+    scans = {"x": x, "y": y, "occupied": np.ones(len(x)), "t": np.arange(len(x)) // 360.0}
+    model = fitted(scans | {"origin_x": np.full(len(x), 2.0), "origin_y": np.full(len(x), 2.0)})
+    assert model.check_path(np.array([(3, 1.9), (8, 1.9)]), 0.3).state == FREE
+
+
+def test_timed_scans_overrule_an_imported_map():
+    x, y = np.mgrid[0:10:0.05, 0:4:0.05].reshape(2, -1) + 0.013
+    imported = {"x": x, "y": y, "occupied": 1.0 * (np.hypot(x - 3, y - 1) < 0.08)}
+    places = [(3, 1), (5.01, 1.9), (4.92, 1.9)]
+    assert states(fitted(imported), places).tolist() == [OCCUPIED, FREE, FREE]
+    assert states(fitted(imported, *visits((WITH_PALLET, 4))), places).tolist() == [FREE, OCCUPIED, UNKNOWN]
 
 
 def test_without_times_all_evidence_counts_alike():
@@ -123,12 +144,16 @@ def test_old_evidence_fades_to_unknown_and_the_newest_does_not():
     places = np.array([(3, 2), (0, 2), (103, 2), (100, 2)], float)
 
     def after(seconds, **settings):
-        new = floors.scans(AISLE + np.array([100, 0, 100, 0]), np.full((10, 2), [102, 2.0]), 6, start=old["t"][-1] + seconds)
+        new = floors.scans(
+            AISLE + np.array([100, 0, 100, 0]), np.full((10, 2), [102, 2.0]), 6, start=old["t"][-1] + seconds
+        )
         return fitted(old, new, **settings).query(places)
 
     assert after(1e6)[1].tolist() == [FREE, OCCUPIED, FREE, OCCUPIED]
     assert after(3e4, half_life=3600)[1].tolist() == [UNKNOWN, UNKNOWN, FREE, OCCUPIED]
-    fresh, halved = (np.log(p / (1 - p))[0] for p, _ in (after(0, half_life=3600), after(3600, half_life=3600)))
+    fresh, halved = (
+        np.log(p / (1 - p))[0] for p, _ in (after(0, half_life=3600), after(3600, half_life=3600))
+    )
     assert_allclose(halved, fresh / 2, rtol=0.05)
 
 
@@ -154,7 +179,12 @@ def test_two_sites_far_apart_cost_only_their_data(warehouse):
     model = fitted(PATROL, far)
     assert model.nbytes < 2.05 * warehouse.nbytes
     assert_array_equal(states(model, np.array([(2, 2), (0, 5)]) + 9e7), [FREE, OCCUPIED])
-    assert np.nanmax(model.floor_plan().raster("state", 2.0**20 * np.arange(256), 2.0**20 * np.arange(255, -1, -1))) == 1
+    assert (
+        np.nanmax(
+            model.floor_plan().raster("state", 2.0**20 * np.arange(256), 2.0**20 * np.arange(255, -1, -1))
+        )
+        == 1
+    )
 
 
 @pytest.mark.parametrize("pixel", [0.013, 0.05, 0.125, 0.8])
@@ -178,7 +208,10 @@ def test_a_path_is_judged_as_by_a_disc_moved_in_small_steps(warehouse):
     cells, state = (a[states(warehouse, cells) != FREE] for a in (cells, states(warehouse, cells)))
     verdicts = set()
     for _ in range(25):
-        path, radius = floors.PATROL[rng.integers(10)] + np.cumsum(rng.normal(0, 0.7, (3, 2)), 0), rng.uniform(0, 0.5)
+        path, radius = (
+            floors.PATROL[rng.integers(10)] + np.cumsum(rng.normal(0, 0.7, (3, 2)), 0),
+            rng.uniform(0, 0.5),
+        )
         centres = np.concatenate([np.linspace(a, b, 300) for a, b in (path[:2], path[1:])])
         near = ((cells > path.min(0) - 0.6) & (cells < path.max(0) + 0.6)).all(1)
         touched = cdist(centres, cells[near]) <= radius + 0.05 * 0.5**0.5
@@ -204,18 +237,26 @@ def test_a_3d_map_tells_a_table_from_the_space_under_and_over_it():
         beams /= np.linalg.norm(beams, axis=1, keepdims=True)
         ends = origin + beams * floors.ranges(boxes, origin, beams)[:, None]
         row = {"occupied": 1, "t": t} | {f"origin_{axis}": at for axis, at in zip("xyz", origin, strict=True)}
-        scans.append(dict(zip("xyz", ends.T, strict=True)) | {name: np.full(6000, at, float) for name, at in row.items()})
+        scans.append(
+            dict(zip("xyz", ends.T, strict=True))
+            | {name: np.full(6000, at, float) for name, at in row.items()}
+        )
     model = fitted(*scans)
     column = [(3, 2.5, z) for z in (-2, 0, 0.5, 1.05, 2)]
     assert states(model, column).tolist() == [UNKNOWN, OCCUPIED, FREE, OCCUPIED, FREE]
-    assert_allclose(np.hstack([model.query(np.array([at])) for at in column]), model.query(np.array(column)), atol=1e-5)
+    assert_allclose(
+        np.hstack([model.query(np.array([at])) for at in column]), model.query(np.array(column)), atol=1e-5
+    )
     assert model.check_path(np.array([(1, 2.5, 2), (5, 2.5, 2)]), 0.3).state == FREE
     assert model.check_path(np.array([(1, 2.5, 1.3), (5, 2.5, 1.3)]), 0.3).state == OCCUPIED
 
     def over_table(layer, *heights):
         return model.floor_plan(*heights).raster(layer, np.array([3.05, 3.15]), np.array([2.55, 2.45]))[0, 0]
 
-    assert_array_equal([over_table("state", *band) for band in ((1.7, 2.3), (0.5, 2), (4, 9), (-1e300, 1e300))], [0, 1, np.nan, 1])
+    assert_array_equal(
+        [over_table("state", *band) for band in ((1.7, 2.3), (0.5, 2), (4, 9), (-1e300, 1e300))],
+        [0, 1, np.nan, 1],
+    )
     assert over_table("probability", 1.7, 2.3) < 0.1 < 0.65 < over_table("probability", 0.5, 2)
     with pytest.raises(InvalidInput, match="This map is 3D"):
         model.query(np.zeros((1, 2)))

@@ -36,13 +36,19 @@ def pcd(encoding, points=POINTS):
 
 
 def padded_pcd():
-    header = "VERSION .6\nFIELDS x y z _ _\nSIZE 4 4 4 1 1\nTYPE F F F U U\nCOUNT 1 1 1 3 1\nWIDTH 300\nHEIGHT 1\n"
-    return (header + "POINTS 300\nDATA binary\n").encode() + np.c_[POINTS, np.zeros(300)].astype("<f4").tobytes()
+    header = (
+        "VERSION .6\nFIELDS x y z _ _\nSIZE 4 4 4 1 1\nTYPE F F F U U\nCOUNT 1 1 1 3 1\nWIDTH 300\nHEIGHT 1\n"
+    )
+    return (header + "POINTS 300\nDATA binary\n").encode() + np.c_[POINTS, np.zeros(300)].astype(
+        "<f4"
+    ).tobytes()
 
 
 def ply(form, body):
     fields = "".join(f"property double {axis}\n" for axis in "xyz")
-    return f"ply\nformat {form} 1.0\ncomment made up\nelement vertex 300\n{fields}end_header\n".encode() + body
+    return (
+        f"ply\nformat {form} 1.0\ncomment made up\nelement vertex 300\n{fields}end_header\n".encode() + body
+    )
 
 
 def las(compress=False, crs=None, keys=None):

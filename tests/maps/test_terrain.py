@@ -47,7 +47,10 @@ def test_the_interval_holds_about_95_percent_of_new_points(country):
 
 def test_slope_is_that_of_the_heights(country):
     x, y = PROBES
-    east, north = ((country.query(x + dx, y + dy).z - country.query(x - dx, y - dy).z) / 0.02 for dx, dy in np.eye(2) / 100)
+    east, north = (
+        (country.query(x + dx, y + dy).z - country.query(x - dx, y - dy).z) / 0.02
+        for dx, dy in np.eye(2) / 100
+    )
     assert_allclose(country.query(x, y).slope, np.arctan(np.hypot(east, north)), atol=1e-3)
 
 
@@ -119,7 +122,9 @@ def test_one_point_gets_the_answer_that_it_gets_among_many(country):
 
 def test_hillshade_is_lit_from_the_north_west():
     x, y = COUNTRY.points[:, :2].T
-    shade = fitted(np.c_[x, y, -0.3 * np.hypot(x - 40, y - 40)]).raster("hillshade", np.array([20.0, 60]), np.array([60.0, 20]))
+    shade = fitted(np.c_[x, y, -0.3 * np.hypot(x - 40, y - 40)]).raster(
+        "hillshade", np.array([20.0, 60]), np.array([60.0, 20])
+    )
     assert shade[0, 0] > shade[0, 1] > shade[1, 1]
 
 
@@ -163,16 +168,31 @@ def test_clearance_decides_what_hangs_and_a_crate_never_does():
     floor = np.c_[x, y, 0.8 * (np.maximum(np.abs(x - 4.5), np.abs(y - 4.5)) < 0.2)]
     branch = np.c_[rng.uniform(1, 5, 3000), rng.normal(2, 0.04, 3000), rng.normal(1.2, 0.04, 3000)]
     for clearance, under_branch in ((0.5, 0), (1.5, 1.1)):
-        z = fitted(np.vstack([floor, branch]), clearance=clearance).query(np.array([3, 4.5]), np.array([2, 4.5])).z
+        z = (
+            fitted(np.vstack([floor, branch]), clearance=clearance)
+            .query(np.array([3, 4.5]), np.array([2, 4.5]))
+            .z
+        )
         assert_allclose(z, [under_branch, 0.8], atol=0.2)
 
 
 def test_a_spinning_lidar_sees_level_ground_a_rock_and_a_wall_but_no_roof():
     boxes = np.array(
-        [(-30, -30, -1, 30, 30, 0), (-4, -2, 0, -3.5, -1.5, 0.4), (7, -5, 0, 7.2, 5, 2), (-1.5, 2.5, 2, 1.5, 5, 2.2)]
+        [
+            (-30, -30, -1, 30, 30, 0),
+            (-4, -2, 0, -3.5, -1.5, 0.4),
+            (7, -5, 0, 7.2, 5, 2),
+            (-1.5, 2.5, 2, 1.5, 5, 2.2),
+        ]
     )
-    around, up = (a.ravel() for a in np.meshgrid(np.radians(np.arange(0, 360, 0.4)), np.radians(np.arange(-30, 25, 1.8))))
-    beams, origin = np.c_[np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)], np.array([0, 0, 1.0])
+    around, up = (
+        a.ravel()
+        for a in np.meshgrid(np.radians(np.arange(0, 360, 0.4)), np.radians(np.arange(-30, 25, 1.8)))
+    )
+    beams, origin = (
+        np.c_[np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)],
+        np.array([0, 0, 1.0]),
+    )
     ranges = floors.ranges(boxes, origin, beams) + np.random.default_rng(10).normal(0, 0.01, len(beams))
     model = fitted(origin + (beams * ranges.clip(max=99)[:, None])[ranges < 20])
     rock, wall = model.query(np.array([-3.65, 7.0]), np.array([-1.65, 0])).z
@@ -198,10 +218,16 @@ def test_the_published_method_answers_from_its_own_features_and_only_near_data(c
     model = fitted(COUNTRY.points, method="published", features=200, scale=0.4)
     assert_allclose(model.query(*PROBES).z, model.published(PROBES.T))
     assert rms(error(country)) < rms(error(model)) < 0.2
-    assert_allclose(model.raster("elevation", np.array([9.0, 500]), np.array([9.0, 8]))[0], [model.published(np.array([[9.0, 9]]))[0], np.nan], rtol=1e-5)
+    assert_allclose(
+        model.raster("elevation", np.array([9.0, 500]), np.array([9.0, 8]))[0],
+        [model.published(np.array([[9.0, 9]]))[0], np.nan],
+        rtol=1e-5,
+    )
 
 
-@pytest.mark.parametrize("change", [{"levels": [[1.0, 10**6]]}, {"quantum": 0}, {"activation": "sin"}, {"kind": "x"}])
+@pytest.mark.parametrize(
+    "change", [{"levels": [[1.0, 10**6]]}, {"quantum": 0}, {"activation": "sin"}, {"kind": "x"}]
+)
 def test_a_tampered_artifact_is_refused(country, change):
     arrays, meta = country.to_arrays()
     with pytest.raises(InvalidInput, match="artifact"):

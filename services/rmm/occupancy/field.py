@@ -8,7 +8,7 @@ from services.arrays import Bools, Floats, Ints
 from services.rmm import patches, ridge
 from services.rmm.mapping import spectral_mapping
 from services.rmm.occupancy.design import Design
-from services.rmm.occupancy.model import CERTAIN, QUANTUM, SIDE
+from services.rmm.occupancy.model import CERTAIN, FREE_MARGIN, QUANTUM, SIDE
 from services.rmm.occupancy.rays import Counts
 from services.rmm.sparse import Grid, Sites, box, with_blank
 
@@ -80,7 +80,7 @@ def log_odds(counts: Counts, design: Design) -> tuple[Sites, Floats]:
         hits, passes = (count / np.maximum(counts.freshness, 1e-30) for count in (hits, passes))
 
     odds = _fit_patches(layout, hits, passes, design).clip((1 - CERTAIN) * QUANTUM, (CERTAIN - 1) * QUANTUM)
-    if len(counts.labelled):
+    if any(map(len, counts.labelled)):
         _heed_labels(odds, layout, counts.labelled, hits, passes)
     else:
         np.maximum(odds, LOG_ODDS_IN_SHADOW, out=odds, where=_in_shadow(layout, passes, design))
@@ -118,21 +118,29 @@ def _in_shadow(layout: _Layout, passes: Floats, design: Design) -> Bools:
     return ~seen & (layout.blend(usual) > PASSES_TO_CAST_A_SHADOW)
 
 
-def _heed_labels(odds: Floats, layout: _Layout, cells: Ints, hits: Floats, passes: Floats) -> None:
+def _heed_labels(
+    odds: Floats, layout: _Layout, labelled: tuple[Ints, Ints], hits: Floats, passes: Floats
+) -> None:
     """Patches are too smooth for a one-cell wall that is labelled free on both sides, so labels hold.
 
-    Where every cell has a label, as in an imported map, there is nothing to infer, and they are certain.
+    Where every cell has a label that no beam disputes, as in an imported map, they are certain.
     """
-    shape = (SIDE,) * cells.shape[1]
-    unlabelled = np.ones((len(odds) + 1, odds.shape[1]), bool)
-    unlabelled[
-        layout.blocks.find(*(cells // SIDE).T), np.ravel_multi_index(tuple((cells % SIDE).T), shape)
-    ] = False
-    among_labels = ~Grid(layout.blocks, unlabelled.reshape(-1, *shape)).widened(1).reshape(odds.shape)
-    sure = np.where(among_labels, np.float32(CERTAIN * QUANTUM), np.float32(LOG_ODDS_OF_A_LABEL))
-    hits, passes, labelled = hits[layout.own], passes[layout.own], ~unlabelled[:-1]
-    np.maximum(odds, sure, out=odds, where=labelled & (hits > passes))
-    np.minimum(odds, -sure, out=odds, where=labelled & (hits < FAINTEST_HIT * passes))
+    shape = (SIDE,) * layout.offsets.shape[2]
+    said_free, said_occupied = marks = np.zeros((2, *odds.shape), bool)
+    for mark, cells in zip(marks, labelled, strict=True):
+        mark[layout.blocks.find(*(cells // SIDE).T), np.ravel_multi_index(tuple((cells % SIDE).T), shape)] = (
+            True
+        )
+    hits, passes = hits[layout.own], passes[layout.own]
+    wall, clear = said_occupied & (hits > passes), said_free & (hits < FAINTEST_HIT * passes)
+
+    def near(flags: Bools, margin: int) -> Bools:
+        return Grid(layout.blocks, with_blank(flags).reshape(-1, *shape)).widened(margin).reshape(odds.shape)
+
+    unsure = near(~(said_free | said_occupied), 1) | near(said_free & ~clear, FREE_MARGIN)
+    strength = np.where(unsure, np.float32(LOG_ODDS_OF_A_LABEL), np.float32(CERTAIN * QUANTUM))
+    np.maximum(odds, strength, out=odds, where=wall)
+    np.minimum(odds, -strength, out=odds, where=clear)
 
 
 def _logistic(features: Floats, hits: Floats, passes: Floats, prior: float) -> Floats:

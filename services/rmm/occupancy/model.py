@@ -72,7 +72,11 @@ class FloorPlan:
         corners = self.odds.outer(np.r_[i, i + 1], np.r_[j, j + 1]).reshape(2, len(i), 2, len(j))
         lines = corners[0] * (1 - s)[:, None, None] + corners[1] * s[:, None, None]
         odds = lines[:, 0] * (1 - t) + lines[:, 1] * t
-        return np.ascontiguousarray(_probability(odds, corners.any(0).any(1)).T)
+        return np.ascontiguousarray(
+            _probability(
+                odds, (corners[0, :, 0] | corners[0, :, 1] | corners[1, :, 0] | corners[1, :, 1]) != 0
+            ).T
+        )
 
     @cached_property
     def _halved(self) -> Callable[[int], Grid]:

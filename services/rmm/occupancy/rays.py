@@ -4,6 +4,7 @@ Cells are kept in blocks, found through a hash table, so the cost follows the be
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -28,6 +29,12 @@ SCANS_PER_RELAPSE = 3
 MOST_SCANS_TO_CLEAR = 30
 # This many scans in a row with a hit near a cell that was clear prove that something has come.
 SCANS_TO_ARRIVE = 2
+# Until this many have hit it, it is new, and may fill the space up to this many metres behind it: a pallet.
+SCANS_AS_NEW = 4
+HIDDEN_DEPTH = 1.25
+MOST_HIDDEN_CELLS = 64
+# A cell with this many passes and never a hit was clear too, even if they had no times or were near an end.
+PASSES_OF_EMPTY_SPACE = 10
 # Near its end a beam may only be grazing the surface, so this share of it proves nothing.
 GRAZING_SHARE = 0.1
 
@@ -45,14 +52,14 @@ class Counts:
 
     Attributes:
         freshness: The weight of the newest beam to touch each cell. None when no beam has aged.
-        labelled: (n, dimensions) the cells of the labelled points.
+        labelled: The (n, dimensions) cells of the points labelled free, and of those labelled occupied.
     """
 
     blocks: Sites
     hits: Floats
     passes: Floats
     freshness: Floats | None
-    labelled: Ints
+    labelled: tuple[Ints, Ints]
 
 
 def count_beams(beams: Beams, resolution: float, design: Design) -> Counts:
@@ -64,7 +71,15 @@ def count_beams(beams: Beams, resolution: float, design: Design) -> Counts:
     flat = ((0, 0), (0, 3 - dimensions))
     origin, end = (np.pad(at / resolution, flat, constant_values=0.5) for at in (beams.origin, beams.end))
     rays = (origin, end, beams.hit, beams.labelled, beams.scan, beams.weight, beams.chance)
-    model = (_SHIFT * (dimensions - 2), design.vouched, design.margin, design.behind, 1 / design.pass_weight)
+    hidden = min(round(HIDDEN_DEPTH / resolution), MOST_HIDDEN_CELLS)
+    model = (
+        _SHIFT * (dimensions - 2),
+        design.vouched,
+        hidden,
+        design.margin,
+        design.behind,
+        1 / design.pass_weight,
+    )
 
     capacity, most = 2**16, MAX_CELLS // size // 2
     while True:
@@ -84,8 +99,8 @@ def count_beams(beams: Beams, resolution: float, design: Design) -> Counts:
         a[size : (used + 2) * size].reshape(-1, size) for a in (hits, passes, freshness)
     )
     sites = Sites(blocks[1 : used + 1, :dimensions].copy())
-    labelled = floor_index(end[beams.labelled, :dimensions])
-    return Counts(sites, hits, passes, freshness if aged else None, labelled)
+    free, occupied = (floor_index(end[beams.labelled & hit, :dimensions]) for hit in (~beams.hit, beams.hit))
+    return Counts(sites, hits, passes, freshness if aged else None, (free, occupied))
 
 
 def too_fine(resolution: float) -> InvalidInput:
@@ -108,6 +123,7 @@ def _trace(
     chance: Floats,
     depth: int,
     vouched: int,
+    hidden: int,
     margin: float,
     behind: float,
     label_passes: float,
@@ -141,7 +157,7 @@ def _trace(
                 blocks[row, 0], blocks[row, 1], blocks[row, 2] = x, y, z
         return row
 
-    def within(row: int, x: int, y: int, z: int) -> int:
+    def within(row: int, x: int, y: int, z: int) -> Any:
         column = (row * SIDE + (x & (SIDE - 1))) * SIDE + (y & (SIDE - 1))
         # Unsigned, so that numba does not check it for counting from the end.
         return np.uint64((column << depth) + (z & ((1 << depth) - 1)))
@@ -156,10 +172,11 @@ def _trace(
     def note_hit_near(cell: int, now: int) -> None:
         """End the cell's clean run, and forget its passes once it is plain that something has come."""
         past = history[cell]
-        if past.hit_run or is_clear(cell):
+        always_empty = not past.near_hit and not hits[cell] and passes[cell] >= PASSES_OF_EMPTY_SPACE
+        if past.hit_run or always_empty or is_clear(cell):
             if past.hit_run + 1 == SCANS_TO_ARRIVE:
                 passes[cell] = 0
-            past.hit_run = min(past.hit_run + 1, SCANS_TO_ARRIVE)
+            past.hit_run = min(past.hit_run + 1, SCANS_AS_NEW + 1)
         elif past.clean_run and hits[cell] > 0:
             past.relapses = min(past.relapses + 1, MOST_SCANS_TO_CLEAR)
         past.near_hit, past.clean_run = now, 0
@@ -179,15 +196,25 @@ def _trace(
                                 if history[within(row, i, j, k)].near_hit != now:
                                     note_hit_near(within(row, i, j, k), now)
 
-    def clear_around(x: int, y: int, z: int, cell: int) -> None:
-        """Forget a cell's hits, and those of its neighbours that no beam has vouched for since."""
-        past = history[cell]
+    def clear_around(x: int, y: int, z: int, cell: int, now: int) -> None:
+        """Forget the hits in and beside a cell that has become clear, unless a recent scan vouches for them."""
         for i in range(x - 1, x + 2):
             for j in range(y - 1, y + 2):
                 for k in range(z - tall, z + tall + 1):
                     other = cell_at(i, j, k)
-                    if history[other].near_hit <= past.near_hit and history[other].relapses <= past.relapses:
+                    stale = history[other].near_hit <= now - SCANS_TO_CLEAR
+                    if stale and history[other].relapses <= history[cell].relapses:
                         hits[other] = 0
+
+    def hide_behind(x: float, y: float, z: float, dx: float, dy: float, dz: float) -> None:
+        """Forget the passes behind something new, up to any older surface. (dx, dy, dz) points at the sensor."""
+        for step in range(vouched + 1, hidden):
+            i, j, k = int(np.floor(x - step * dx)), int(np.floor(y - step * dy)), int(np.floor(z - step * dz))
+            if hits[cell_at(i, j, k)] > 1:
+                break
+            for side in range(-1, 2):
+                passes[cell_at(i + side, j, k)] = passes[cell_at(i, j + side, k)] = 0
+                passes[cell_at(i, j, k + side * tall)] = 0
 
     def add_hit(x: float, y: float, z: float, worth: float) -> None:
         """Share it among the cells whose centres surround it, which keeps its place within a cell."""
@@ -219,8 +246,14 @@ def _trace(
         dx, dy, dz = origin[n, 0] - ex, origin[n, 1] - ey, origin[n, 2] - ez
         length = np.sqrt(dx * dx + dy * dy + dz * dz)
         dx, dy, dz = dx / (length + 1e-9), dy / (length + 1e-9), dz / (length + 1e-9)
-        if hit[n]:
+        if hit[n] and labelled[n]:
+            add_hit(np.floor(ex) + 0.5, np.floor(ey) + 0.5, np.floor(ez) + 0.5, weight[n])
+        elif hit[n]:
             add_hit(ex - behind * dx, ey - behind * dy, ez - behind * dz, weight[n])
+            if now != UNTIMED:
+                run = history[cell_at(int(np.floor(ex)), int(np.floor(ey)), int(np.floor(ez)))].hit_run
+                if SCANS_TO_ARRIVE <= run <= SCANS_AS_NEW:
+                    hide_behind(ex, ey, ez, dx, dy, dz)
 
         # Walk back from the end a cell at a time. A point labelled free is a walk of one step.
         start, worth, grazing = margin + chance[n], weight[n], int(GRAZING_SHARE * length)
@@ -244,9 +277,10 @@ def _trace(
             if step >= grazing:
                 past = history[cell]
                 if past.near_hit < now:
+                    was_clear = is_clear(cell)
                     past.clean_run = min(past.clean_run + (past.clean < now), MOST_SCANS_TO_CLEAR)
                     past.clean, past.hit_run = now, 0
-                    if hits[cell] > 0 and is_clear(cell):
-                        clear_around(x, y, z, cell)
+                    if not was_clear and is_clear(cell) and (past.near_hit or hits[cell] > 0):
+                        clear_around(x, y, z, cell, now)
         if blocks[0, 0] == capacity:
             return

@@ -43,7 +43,7 @@ class Bins:
 
     def merged(self, size: float) -> "Bins":
         number = Sites.group(floor_index(self.points[:, :2] / size))[1]
-        count = np.bincount(number, self.count)
+        count = np.bincount(number, self.count).astype(np.float64, copy=False)
         means = np.empty((len(count), 3))
         for axis in range(3):
             means[:, axis] = np.bincount(number, self.points[:, axis] * self.count) / count

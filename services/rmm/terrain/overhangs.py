@@ -64,7 +64,8 @@ def _raised(points: Floats, width: float, clearance: float) -> Bools:
     bottom = _least(z, column, len(columns))
     afloat = z > _standing_top(z, column, bottom, clearance)[column]
 
-    floor, least, wide, member = np.full(len(columns), np.inf), bottom, columns, np.arange(len(columns))
+    floor, least, wide = np.full(len(columns), np.inf), bottom, columns
+    member: Ints = np.arange(len(columns))
     while True:
         around = with_blank(least, np.inf)[wide.around(wide.points, box(-1, 1, 2))].min(1)
         floor = np.minimum(floor, around[member] + RISE_PER_COLUMN * width)
