@@ -127,6 +127,12 @@ def test_timed_scans_overrule_an_imported_map():
     assert states(fitted(imported, *visits((WITH_PALLET, 4))), places).tolist() == [FREE, OCCUPIED, UNKNOWN]
 
 
+def test_beams_with_a_time_each_are_grouped_into_sweeps(warehouse):
+    model = fitted(PATROL | {"t": PATROL["t"] + 0.01 + np.arange(len(PATROL["t"])) % 360 / 5000})
+    assert model.report["timed_scans"] == 120
+    assert model.report["free_cells"] == pytest.approx(warehouse.report["free_cells"], rel=1e-3)
+
+
 def test_without_times_all_evidence_counts_alike():
     spells = visits((WITH_PALLET, 50), (AISLE, 4))
     assert_array_equal(states(fitted(*map(untimed, spells)), PALLET_FACE), OCCUPIED)

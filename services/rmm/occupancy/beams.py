@@ -12,6 +12,9 @@ from services.rmm.order import fingerprints
 UNTIMED = -1
 # Older evidence than this many half-lives counts as this old, which keeps its weight within float32.
 OLDEST = 60
+# Where fewer beams than this share a time, each has its own, and those of one sweep of so many seconds are a scan.
+FEWEST_IN_A_SCAN = 8
+SWEEP = 0.1
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Beams:
     origin, end: (n, dimensions). A labelled point is its own origin.
     hit: (n,) whether something is at the end.
     labelled: (n,) whether it is a labelled point.
-    scan: (n,) ascending: the rank of its time, or UNTIMED.
+    scan: (n,) ascending: the number of its scan, from 1, or UNTIMED.
     weight: (n,) what is left of it under `half_life`.
     chance: (n,) in [0, 1), random but fixed by the beam itself.
     """
@@ -55,7 +58,7 @@ def beams_of(observations: Columns, settings: Settings) -> Beams:
         order = order[np.argsort(np.nan_to_num(t[order], nan=-np.inf), kind="stable")]
         when = t[order]
         timed = ~np.isnan(when)
-        scan[timed] = np.cumsum(np.diff(when[timed], prepend=-np.inf) > 0)
+        scan[timed] = _scan_numbers(when[timed])
         if settings.half_life:
             weight[timed] = np.exp2(-np.minimum((np.nanmax(t) - when[timed]) / settings.half_life, OLDEST))
 
@@ -63,3 +66,11 @@ def beams_of(observations: Columns, settings: Settings) -> Beams:
     origins = np.stack([np.where(labelled, e, o)[order] for e, o in zip(end, origin, strict=True)], 1)
     chance = (own[order] & np.uint64(0xFFFF)) / 0x10000
     return Beams(origins, ends, hit[order], labelled[order], scan, weight, chance)
+
+
+def _scan_numbers(t: Floats) -> Ints:
+    """For ascending times."""
+    starts = np.diff(t, prepend=-np.inf) > 0
+    if len(t) < FEWEST_IN_A_SCAN * starts.sum():
+        starts = np.diff(np.floor(t / SWEEP), prepend=-np.inf) > 0
+    return np.cumsum(starts)
