@@ -10,7 +10,7 @@ from PIL import Image
 from app.formats.ros_map_import import read_ros_map
 from app.limits import Limits
 from services.errors import InvalidInput, TooLarge
-from tests.support.calls import fitted, ok, post
+from tests.support.calls import fit, fitted, ok, post
 
 YAML = """image: /home/robot/maps/hall.pgm
 resolution: 5e-1
@@ -131,3 +131,16 @@ def test_a_map_keeps_its_thin_walls_through_a_fit_and_an_export(api):
 
     assert_same_floor(path)
     assert_same_floor(fitted(api, "occupancy", api.get(f"{path}/export", params={"format": "ros"}).content))
+
+
+def test_scans_overrule_an_imported_map(api):
+    floor = np.full((60, 80), 254, np.uint8)
+    floor[28:32, 38:42] = 0  # A pallet at (1, 3.5), which has since moved to (2, 3.5).
+    path = fitted(api, "occupancy", zipped({"m.yaml": YAML.replace("5e-1", "0.05"), "m.pgm": picture(floor)}))
+    places = {"x": [1, 2.02], "y": [3.5, 3.5]}
+    assert ok(post(api, f"{path}/query", places))["state"] == ["occupied", "free"]
+    face = np.c_[np.full(81, 2.0), np.linspace(3, 4, 81)]
+    scans = [{"t": t, "origin": [-0.5, 3.5], "points": face} for t in range(10)]
+    ok(post(api, f"{path}/observations", {"scans": scans}))
+    fit(api, path)
+    assert ok(post(api, f"{path}/query", places))["state"] == ["free", "occupied"]
