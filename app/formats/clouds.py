@@ -30,7 +30,9 @@ _PLY = re.compile(rb"ply\s*\n", re.I)
 _PLY_VERTICES = re.compile(rb"^element\s+vertex\s+(\d{1,18})\s", re.M)
 # A line of numbers and nothing else, other than a lone count of points.
 _FIRST_NUMBERS = re.compile(
-    rb"^(?![ \t]*+\d++\s*?$)[ \t]*+(?:(?:[-+]?[\d.][\d.,]*+(?:e[-+]?\d+)?|-?nan)[ \t;,]*+)++\r?$", re.I | re.M
+    rb"(?<![^\r\n])(?![ \t]*+\d++[ \t]*+[\r\n])[ \t]*+"
+    rb'(?:"?(?:[-+]?[\d.][\d.,]*+(?:e[-+]?\d+)?|-?nan)"?[ \t;,]*+)++(?![^\r\n])',
+    re.I,
 )
 
 

@@ -89,6 +89,7 @@ TEXTS = {
     "xyz under a comment and a count": text(above="\ufeff# scan 4\n\n300\n"),
     "xyz under a title": text(above="Quarry, the north face\n"),
     "xyz in UTF-16": text().decode().encode("utf-16"),
+    "xyz quoted, with CR": text('"{}","{}","{}"\r'),
     "xyz gzipped": gzip.compress(text()),
     "a header in a comment": text("{2},{0},{1}\n", "//Z,X,Y\n"),
     "a surveyor's table": text("p,{1},{0},{2}\n", "Point,Northing,Easting,Elevation\n"),

@@ -176,6 +176,13 @@ def test_clearance_decides_what_hangs_and_a_crate_never_does():
         assert_allclose(z, [under_branch, 0.8], atol=0.2)
 
 
+def test_reflections_under_the_ground_do_not_make_it_an_overhang():
+    rng = np.random.default_rng(12)
+    floor = np.c_[rng.uniform(0, 6, (14_400, 2)), rng.normal(0, 0.005, 14_400)]
+    ghosts = np.c_[rng.uniform(2.5, 3.5, (150, 2)), rng.normal(-0.8, 0.02, 150)]
+    assert fitted(np.vstack([floor, ghosts])).report["not_ground"] == 0
+
+
 def test_a_spinning_lidar_sees_level_ground_a_rock_and_a_wall_but_no_roof():
     boxes = np.array(
         [

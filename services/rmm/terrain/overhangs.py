@@ -4,6 +4,9 @@ A solid thing either is seen to reach the ground, or leaves a hole in the ground
 """
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from services.arrays import Bools, Floats, Ints
 from services.rmm.sparse import Sites, box, floor_index, with_blank
@@ -23,6 +26,10 @@ HOLE_PITCHES = 1.5
 HOLE_PER_HEADROOM = 0.3
 # No one point counts as more than this many times as far as makes a hole.
 DEEPEST_HOLE = 2.5
+# Reflections under the ground make it look raised. But then this share of it lies within so many spacings of
+# ground that does not, while a crown touches only its trunk.
+EMBEDDED_SHARE = 0.15
+CONTACT_SPACINGS = 2.5
 
 
 def overhanging(points: Floats, usual_spacing: float, pitch: float, clearance: float) -> Bools:
@@ -53,8 +60,19 @@ def overhanging(points: Floats, usual_spacing: float, pitch: float, clearance: f
     if pitch > usual_spacing:
         hole = np.maximum(hole, np.maximum(HOLE_PITCHES * pitch, HOLE_PER_HEADROOM * headroom))
     depth = np.minimum(gap / np.maximum(hole, FINEST_SPACING), DEEPEST_HOLE)
-    hanging[hanging] = (headroom > clearance) & (local_mean(depth) < 1)
+    contact = min(CONTACT_SPACINGS * usual_spacing, clearance / 2)
+    touches = KDTree(low, balanced_tree=False).query(raised, distance_upper_bound=contact)[0] < contact
+    body = _bodies(around)[voxel]
+    embedded = (np.bincount(body, touches) > EMBEDDED_SHARE * np.bincount(body))[body]
+    hanging[hanging] = (headroom > clearance) & (local_mean(depth) < 1) & ~embedded
     return hanging
+
+
+def _bodies(around: Ints) -> Ints:
+    """Number the connected groups of voxels, given each one's neighbours."""
+    one, side = np.nonzero(around < len(around))
+    links = coo_array((np.ones(len(one), bool), (one, around[one, side])), (len(around), len(around)))
+    return connected_components(links, directed=False)[1]
 
 
 def _raised(points: Floats, width: float, clearance: float) -> Bools:
