@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Annotated
+from urllib.parse import unquote_to_bytes
 
 from fastapi import Query
 from starlette.responses import Response
@@ -99,11 +100,7 @@ async def take_frame(call: Call, name: ModelName) -> Response:
     """
     runtime = call.runtime
     active = await runtime.models.active(KIND, name)
-    # Clients send a form without files URL-encoded, and Swagger UI sends unused fields empty.
-    if call.is_multipart or (await call.body()).startswith(b"frame="):
-        parts = {field: data for field, data in (await call.parts()).items() if data}
-    else:
-        parts = {"frame": await call.body()}
+    parts = await _frame_parts(call)
     heavy = set(parts) != {"frame"} or len(parts["frame"]) > SMALL_BODY
     intake = await runtime.compute(lambda: Intake.read(parts, active.settings, runtime.limits), heavy)
     arrival = frames.Arrival(KIND, name, active, intake.camera, intake.digest)
@@ -116,6 +113,16 @@ async def take_frame(call: Call, name: ModelName) -> Response:
     published = isinstance(active.model, PublishedModel)
     reply = await runtime.io(lambda: frames.take(runtime.store, arrival, intake.frame(people, published)))
     return Response(reply, media_type=Reply.media_type)
+
+
+async def _frame_parts(call: Call) -> dict[str, bytes]:
+    """Swagger UI sends unused fields empty, and many clients send a form without files URL-encoded."""
+    if call.is_multipart:
+        return {field: data for field, data in (await call.parts()).items() if data}
+    data = await call.body()
+    if data.startswith(b"frame="):
+        data = unquote_to_bytes(data.removeprefix(b"frame=").replace(b"+", b" "))
+    return {"frame": data}
 
 
 @router.route("GET", "/counts", Role.READ, reply=Counts)

@@ -2,7 +2,15 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictFloat, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictFloat,
+    field_validator,
+    model_validator,
+)
 
 from app.schemas.models import Time, example
 from services.pedestrians.entrances import Direction
@@ -15,7 +23,12 @@ def _id(value: object) -> int | str:
     """Trackers that keep their ids in an array of floats send 7.0 for 7."""
     if isinstance(value, str) and 0 < len(value) <= 128:
         return value
-    if isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0 and -(2**63) <= value < 2**64:
+    if (
+        isinstance(value, int | float)
+        and not isinstance(value, bool)
+        and value % 1 == 0
+        and -(2**63) <= value < 2**64
+    ):
         return int(value)
     raise ValueError(f"An id is a whole number or a text of 1 to 128 characters, but this is {value!r:.40}")
 
@@ -74,7 +87,9 @@ class SeenPerson(BaseModel):
         if (self.x is None) != (self.y is None) or (self.x is None and self.box is None):
             raise ValueError("A person needs a `box`, or both `x` and `y`")
         if self.box and max(self.box[2:]) <= 1:
-            raise ValueError("`box` is in pixels, not in shares of the image, and this one is no larger than a pixel")
+            raise ValueError(
+                "`box` is in pixels, not in shares of the image, and this one is no larger than a pixel"
+            )
         if self.depth and self.depth > 200:
             raise ValueError(f"`depth` is {self.depth:g}, which cannot be metres")
         return self

@@ -15,9 +15,6 @@ from services.pedestrians.networks import STEPS, VECTORS
 from services.pedestrians.plane import pairs, unit
 from services.pedestrians.tracks import Track, Tracks, hindsight
 
-# Someone who moves less than this many metres in the second around now has stopped.
-STOPPED_METRES = 0.3
-
 
 @dataclass(frozen=True)
 class Filtered:
@@ -101,7 +98,7 @@ class Examples:
             "has_future": left[:, None] >= STEPS,
             "heading": unit(stride),
             "has_heading": (left >= 2) & (np.abs(stride) >= 0.6),
-            "stopped": np.abs(self.truth.velocity(self.track, self.t)) < STOPPED_METRES,
+            "stopped": np.abs(self.truth.velocity(self.track, self.t)) < networks.STOPPED_SPEED,
             "has_stopped": left >= 0.5,
         }
 

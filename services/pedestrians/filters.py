@@ -121,18 +121,25 @@ class Bank:
     def row(self) -> tuple[complex, ...]:
         """The present estimate, in the order that `Estimates.stack` reads."""
         (p0, v0, *_), (p1, v1, *_), (p2, v2, *_), (p3, v3, *_) = self.filters
-        t, z = self.recent[-1]
+        (before, last), (t, z) = self.recent[0], self.recent[-1]
+        stride = (z - last) / max(t - before, 0.02)
         about = (self.jitter, t - self.began, self.interval, self.pace, self.doubts)
-        return (p0, p1, p2, p3, v0, v1, v2, v3, z, p1 - self.origin, self.stretch, *about)
+        return (p0, p1, p2, p3, v0, v1, v2, v3, z, stride, p1 - self.origin, self.stretch, *about)
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """Many rows of `Bank.row`. `p` and `v` are (n, filters), the rest (n,)."""
+    """Many rows of `Bank.row`. `p` and `v` are (n, filters), the rest (n,).
+
+    Attributes:
+        measured, stride: The last measurement, and the velocity from the one before it.
+        travelled: The way from the track's start.
+    """
 
     p: Points
     v: Points
     measured: Points
+    stride: Points
     travelled: Points
     stretch: Points
     jitter: Floats
@@ -143,8 +150,8 @@ class Estimates:
 
     @classmethod
     def stack(cls, rows: Sequence[tuple[complex, ...]]) -> Self:
-        table = np.array(rows, complex).reshape(-1, 16)
-        return cls(table[:, :4], table[:, 4:8], *table[:, 8:11].T, *table[:, 11:].real.T)
+        table = np.array(rows, complex).reshape(-1, 17)
+        return cls(table[:, :4], table[:, 4:8], *table[:, 8:12].T, *table[:, 12:].real.T)
 
     def take(self, rows: Ints) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))

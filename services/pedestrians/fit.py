@@ -28,7 +28,7 @@ MADE_UP_DOORS = 12
 REAL_DOOR_REPEATS = 4
 
 # A door gives one label a person, so that network keeps only this share of its change.
-DOOR_SHARE = 0.5
+DOOR_SHARE = 0.75
 
 # The report's figures come from the newest tracks, which a trial fit leaves out, once there are enough.
 HELD_OUT, MIN_TRACKS_TO_VALIDATE = 0.2, 20

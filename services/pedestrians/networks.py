@@ -19,8 +19,11 @@ STEPS = np.arange(1, 7) * 0.5
 
 # The motion network takes VECTORS forward parts, as many sideways parts, then scalars. It gives each step's
 # forward and sideways offset from a straight line, the heading's two parts, and the log odds of standing.
-VECTORS = 31
-LAYERS = {"motion": (2 * VECTORS + 14, 96, 96, 2 * len(STEPS) + 3), "door": (50, 64, 64, 1)}
+VECTORS = 32
+LAYERS = {"motion": (2 * VECTORS + 19, 96, 96, 2 * len(STEPS) + 3), "door": (50, 64, 64, 1)}
+
+# Someone who moves less than this many metres in the second around now has stopped.
+STOPPED_SPEED = 0.3
 
 # An offset grows with time, so the network gives it in this unit, in metres.
 STEP_SCALE = STEPS / 3
@@ -66,6 +69,7 @@ def motion_features(now: Estimates, past: Recollection) -> Floats:
             3 * (now.v[:, others] - v),
             10 * (now.p[:, others] - p),
             5 * (now.measured[:, None] - p),
+            (now.stride[:, None] - v) * 0.1 / (now.jitter[:, None] + 0.03),
             2 * (now.travelled[:, None] / (now.age[:, None] + 0.1) - v),
             # The stretch holds twice an angle, so it is turned twice.
             2 * now.stretch[:, None] / (now.jitter[:, None] + 0.03) / forward,
@@ -74,7 +78,9 @@ def motion_features(now: Estimates, past: Recollection) -> Floats:
         ]
     )
     vectors *= 4 / np.maximum(np.abs(vectors), 4) / forward
+    speeds = np.abs(np.column_stack([now.v, now.stride]))
     scalars = [
+        np.tanh((speeds - STOPPED_SPEED) / 0.15),
         np.log(np.abs(now.v) + 0.1),
         _context(now),
         np.log1p(past.weight) / 2,

@@ -41,7 +41,7 @@ def _between(track: Track, start: float, end: float) -> Track:
     return t, np.interp(t, *track)
 
 
-def pretrain(sites: int = 500, steps: int = 25_000) -> Arrays:
+def pretrain(sites: int = 500, steps: int = 12_000) -> Arrays:
     rng = np.random.default_rng(0)
     examples = [simulated_examples(rng) for _ in range(sites)]
     weights = train(untrained(rng), "motion", [site.motion_table() for site in examples], steps, 4e-3, rng)

@@ -76,7 +76,7 @@ def _motion_loss(y: Tensor, target: Tensor) -> Tensor:
     miss_y = torch.cat([y[:, k : 2 * k] * scale, aside / length], 1) - vectors[:, 1::2]
     misses = (torch.sqrt(miss_x**2 + miss_y**2 + 1e-5) * known).mean(0)
     standing = functional.binary_cross_entropy_with_logits(y[:, -1], stopped, has_stopped)
-    return misses[:k].mean() + misses[k] + 0.5 * standing
+    return misses[:k].mean() + misses[k] + standing
 
 
 def _door_loss(y: Tensor, target: Tensor) -> Tensor:

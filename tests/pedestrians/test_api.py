@@ -234,9 +234,10 @@ def test_a_colour_image_beside_boxes_needs_no_detector(api):
             "320 × 240, but camera 'front' is 640",
         ),
         ([BOX], {"files": {"depth": png(np.ones((480, 640), np.uint8))}}, "16-bit"),
+        (None, {"files": {"image": b"junk"}}, "no format"),
         ([BOX], {"files": {"rgb": b"x"}}, "'rgb'"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_bad_frame_is_refused_with_its_cause_and_changes_nothing(api, people, more, cause):
     path = shop(api)

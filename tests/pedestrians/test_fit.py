@@ -50,7 +50,9 @@ def test_a_fit_learns_where_people_turn(model):
 
 @pytest.mark.parametrize("tracks", [1, 4])
 def test_a_fit_on_the_first_few_people_does_no_harm(tracks):
-    assert (errors(fit(SEEN[:tracks])) < 1.1 * errors(first_day(SETTINGS))).all()
+    """On average, since any one of them may be unusual."""
+    after = np.mean([errors(fit(SEEN[first : first + tracks])) for first in range(0, 24, 4)], axis=0)
+    assert (after < 1.02 * errors(first_day(SETTINGS))).all()
 
 
 def test_an_entrance_added_after_the_fit_profits_from_it():
