@@ -16,8 +16,8 @@ CONTACT_BONUS = 3.0
 # A reading with this log likelihood ratio keeps a spell going, whatever the classifier says. An object that
 # stays must never come to pass for an error of the density.
 UNEXPLAINED = 3.0
-# These log odds are near the most that the classifier gives. They raise an alarm whatever rate was asked for,
-# because a quiet alarm is no use if it is deaf.
+# These log odds are near the most that the classifier gives. From the second frame on, which rules out a ghost,
+# they raise an alarm whatever rate was asked for: a quiet alarm is no use if it is deaf.
 SURE = 6.0
 
 
@@ -36,9 +36,9 @@ class Suspicion:
         Faster frames bring more ghosts a minute, so a spell must last half such a frame before it is urgent.
         """
         suspect = (log_odds > 0) | (ratio > UNEXPLAINED)
-        age = history.recur("age", suspect, suspect * share)
+        age = history.recur("age", suspect, suspect * share, first=1.0)
         urgent = np.where((log_odds > 0) & (age >= 0.5), log_odds, -np.inf)
-        return cls(suspect, np.maximum(urgent + CONTACT_BONUS * near, 0), urgent > SURE)
+        return cls(suspect, np.maximum(urgent + CONTACT_BONUS * near, 0), (urgent > SURE) & (age >= 1.5))
 
     def alarms(self, threshold: float, history: History) -> Bools:
         starts = (self.urgency > threshold) | self.sure

@@ -61,10 +61,11 @@ def test_a_visitor_in_the_training_log_is_reported_and_not_learned(model, traini
     assert (judge(model, training.frames)["label"][during(IN_TRAINING)] == "other").mean() > 0.85
 
 
-def test_a_stricter_alarm_rate_is_kept(model, training, clean, visited):
+def test_a_stricter_alarm_rate_is_kept(model, training, visited):
     strict = learn(training.frames, false_alarms_per_minute=0.1)
-    # Over ten minutes, these allow for chance: 10 alarms are expected at the default rate, and 1 at the other.
-    assert alarms_per_minute(strict, clean) <= 0.3 < alarms_per_minute(model, clean) <= 2
+    # In half an hour, 30 alarms are allowed at the default rate and 3 at the other. The bounds allow for chance.
+    half_hour = record(1800, seed=6)
+    assert alarms_per_minute(strict, half_hour) <= 0.24 < alarms_per_minute(model, half_hour) <= 1.5
     assert (judge(strict, visited.frames)["label"][during(TOUCH)] == "collision").mean() > 0.8
     assert model.report["rate_shown"]
     assert "too short" in strict.report["rate_note"]
