@@ -10,11 +10,12 @@ from services.lidar.history import History
 from services.lidar.mixture import Mixture
 from services.lidar.noise import Noise
 
-BAND = np.array([0.025, 0.5, 0.975])
+LEVELS = np.array([0.025, 0.5, 0.975])
 
 # How often, per second, something enters a beam, and how soon it leaves.
 ENTER, LEAVE = 0.05, 1.0
-# Visitors matter when near: their ranges fall off over this many metres, and change by this many a second.
+# Visitors matter when near: their ranges fall off over this many metres (or a quarter of a long-range
+# sensor's reach), and change by this many a second.
 VISITOR_RANGE, VISITOR_SPEED = 0.7, 0.3
 # Metres by which something must stand in front of the usual surface to be told from it.
 THINNEST = 0.02
@@ -25,23 +26,31 @@ CARRIED = 0.7
 
 
 @dataclass(frozen=True)
-class Expectation:
-    """What a normal reading looks like. Each array is (n, channels); `miss` is the chance of no return."""
+class Band:
+    """(n, channels) the median and 95% interval of a normal reading, and the chance of no return."""
 
-    mixture: Mixture
     low: Floats
     expected: Floats
     high: Floats
     miss: Floats
 
+
+@dataclass(frozen=True)
+class Expectation(Band):
+    """The band, with the distribution behind it."""
+
+    mixture: Mixture
+
     @classmethod
     def of(cls, mixture: Mixture) -> "Expectation":
-        low, expected, high = mixture.quantiles(BAND)
-        return cls(mixture, low, expected, high, 1 - mixture.cdf(np.full((1, 1), mixture.range_max)))
+        low, expected, high = mixture.quantiles(LEVELS)
+        return cls(low, expected, high, 1 - mixture.cdf(np.full((1, 1), mixture.range_max)), mixture)
 
     def channels(self, which: Ints) -> "Expectation":
-        arrays = (self.low, self.expected, self.high, self.miss)
-        return Expectation(self.mixture.channels(which), *(array[:, which] for array in arrays))
+        low, expected, high, miss = (
+            array[:, which] for array in (self.low, self.expected, self.high, self.miss)
+        )
+        return Expectation(low, expected, high, miss, self.mixture.channels(which))
 
 
 @dataclass(frozen=True)
@@ -73,7 +82,8 @@ def weigh(frames: Frames, normal: Expectation, noise: Noise, history: History) -
     mixture, sigma = normal.mixture, noise(y)
     returned, density = y < mixture.range_max, mixture.density(y)
     behind = np.maximum(1 - mixture.cdf(y + THINNEST), 1e-4)
-    visitor = behind * np.exp(-y / VISITOR_RANGE) / VISITOR_RANGE / density + UNSEEN
+    reach = max(VISITOR_RANGE, mixture.range_max / 4)
+    visitor = behind * np.exp(-y / reach) / reach / density + UNSEEN
 
     now = np.stack([y, y - normal.expected], 1)
     step, residual_step = (now - history.before("reading", now)).swapaxes(0, 1)

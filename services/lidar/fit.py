@@ -73,7 +73,7 @@ def fit_detector(
         classifier=classifier,
         selector=fit_selector(replace(log, other=~usual), sensors, density, arm, rng),
         familiar=fit_familiar(sample.q, fold[::stride]),
-        silence=silence.calibrated(clean.frames, normal.low, normal.high, normal.miss),
+        silence=silence.calibrated(clean.frames, normal),
         threshold=threshold,
         collision_range=settings.collision_metres,
         sensors=sensors,

@@ -109,9 +109,9 @@ class LidarModel:
             "p_self": verdict.p_self,
             "p_collision": verdict.p_collision,
             "ranges": unit * frames.y,
-            "expected": unit * verdict.expected,
-            "low": unit * verdict.low,
-            "high": unit * verdict.high,
+            "expected": unit * verdict.band.expected,
+            "low": unit * verdict.band.low,
+            "high": unit * verdict.band.high,
         }
         answer = {
             "t": frames.t,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from services.arrays import Bools, Floats, Ints
+from services.lidar.anomaly import Band
 from services.lidar.frames import Frames
 from services.lidar.history import History
 from services.lidar.kinematics import Arm
@@ -92,16 +93,15 @@ class Hierarchy:
         modes = softmax(self.selector(joints).reshape(n, 2, channels).swapaxes(0, 1))
         no_contact, contact = np.split(self.collision(np.hstack([ranges, joints])), 2, 1)
         low, expected, high = (np.clip(mean + k * deviation, 0, range_max) for k in (-Z_95, 0, Z_95))
+        band = Band(low, expected, high, miss=ndtr((mean - range_max) / deviation))
         return Verdict(
             unknown=np.zeros(n, bool),
             alarm=alarm,
             contact=alarm & (contact > no_contact),
-            silent=self.silence(frames, low, high, ndtr((mean - range_max) / deviation), history),
+            silent=self.silence(frames, band, alarm, history),
             moving=self.motion.moving(step_features(ranges.reshape(n, channels, WINDOW))),
             log_odds=log_odds,
             p_self=modes[self.own_mode, :, np.arange(sensors)].T,
             p_collision=sigmoid(contact - no_contact),
-            low=low,
-            expected=expected,
-            high=high,
+            band=band,
         )

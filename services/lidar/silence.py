@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from services.arrays import Bools, Floats
+from services.lidar.anomaly import Band
 from services.lidar.frames import Frames
 from services.lidar.history import History
 
 # In nats of surprise: the least and the most that a sensor may gather before it counts as silent.
 LEAST_PATIENCE, MOST_PATIENCE = 7.0, 25.0
-# A sensor that has not yet given a reading gets only this much.
-FIRST_PATIENCE = 2.0
+# A sensor gets only this much before its first reading, and after one that saw something in the way.
+SHORT_PATIENCE = 1.0
 # The surprise of an unlikely reading that exactly repeats the last one.
 FROZEN = 1.0
 # Frames may come faster than a sensor measures, so one silence can fill them for this many seconds.
@@ -29,22 +30,23 @@ class Silence:
     def usual(cls, channels: int, range_max: float) -> "Silence":
         return cls(np.full(channels, LEAST_PATIENCE), range_max)
 
-    def calibrated(self, log: Frames, low: Floats, high: Floats, miss: Floats) -> "Silence":
+    def calibrated(self, log: Frames, band: Band) -> "Silence":
         """Allow what normal work rarely passes, since real drop-outs come in bursts."""
-        rare = np.quantile(self._surprise(log, low, high, miss, History()), 0.999, axis=0)
+        surprise = self._surprise(log, band, np.zeros(log.y.shape, bool), History())
+        rare = np.quantile(surprise, 0.999, axis=0)
         return replace(self, patience=np.clip(rare, LEAST_PATIENCE, MOST_PATIENCE))
 
-    def __call__(self, frames: Frames, low: Floats, high: Floats, miss: Floats, history: History) -> Bools:
-        """(n, channels), given the expected band and the chance of no return."""
-        return self._surprise(frames, low, high, miss, history) > self.patience
+    def __call__(self, frames: Frames, band: Band, alarm: Bools, history: History) -> Bools:
+        """(n, channels): which are silent."""
+        return self._surprise(frames, band, alarm, history) > self.patience
 
-    def _surprise(self, frames: Frames, low: Floats, high: Floats, miss: Floats, history: History) -> Floats:
+    def _surprise(self, frames: Frames, band: Band, alarm: Bools, history: History) -> Floats:
         """Add up how unlikely the silence has been since each channel's last live reading."""
-        y = frames.y
+        y, wary = frames.y, self.patience - SHORT_PATIENCE
         returned = y < self.range_max
         repeated = y == history.before("last range", y, first=np.full(y.shape[1], -1.0))
-        frozen = repeated & ((y < low) | (y > high))
+        live = returned & (alarm | ~repeated | (band.low <= y) & (y <= band.high))
         # No return is no surprise where it is more likely than not.
-        each = np.where(returned, FROZEN * frozen, -np.log(np.minimum(np.maximum(2 * miss, 1e-3), 1)))
-        share = np.minimum(frames.share, frames.dt / HELD)[:, None]
-        return history.recur("silence", ~returned | frozen, share * each, self.patience - FIRST_PATIENCE)
+        each = np.where(returned, FROZEN, -np.log(np.minimum(np.maximum(2 * band.miss, 1e-3), 1)))
+        weight = np.minimum(frames.share, frames.dt / HELD)[:, None]
+        return history.recur("silence", ~live, np.where(live, alarm * wary, weight * each), first=wary)

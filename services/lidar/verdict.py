@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from services.arrays import Bools, Floats
+from services.lidar.anomaly import Band
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`unknown` is (n,) and `p_self` is (n, sensors). The rest are (n, channels), with ranges in metres."""
+    """`unknown` is (n,) and `p_self` is (n, sensors). The rest are (n, channels)."""
 
     unknown: Bools
     alarm: Bools
@@ -17,6 +18,4 @@ class Verdict:
     log_odds: Floats
     p_self: Floats
     p_collision: Floats
-    low: Floats
-    expected: Floats
-    high: Floats
+    band: Band

@@ -58,7 +58,7 @@ def _seen_nearby(x: Floats, t: Floats, y: Floats, rows: Ints) -> bool:
 
     def seen(row: int) -> bool:
         alike = (np.abs(y - y[row]) < MARGIN) & (np.abs(t - t[row]) > APART)
-        return np.count_nonzero(((x[alike] - x[row]) ** 2).sum(1) < NEARBY**2) > 1  # One may be a ghost.
+        return int((((x[alike] - x[row]) ** 2).sum(1) < NEARBY**2).sum()) > 1  # One may be a ghost.
 
     return bool(np.mean([seen(row) for row in rows[:: 1 + len(rows) // 8]]) > 0.5)
 
@@ -66,7 +66,7 @@ def _seen_nearby(x: Floats, t: Floats, y: Floats, rows: Ints) -> bool:
 def _extent(t: Floats, y: Floats, proven: Ints, short: Bools, witnessed: Bools) -> Ints:
     """The rows of a whole visit: it went on at poses without witnesses for as long as the range stayed alike."""
     rows = np.arange(*np.searchsorted(t, [t[proven[0]] - APART, t[proven[-1]] + APART]))
-    alike = np.abs(y[rows] - np.median(y[proven])) < MARGIN + min(np.ptp(y[proven]) / 2, MARGIN)
+    alike = np.abs(y[rows] - np.median(y[proven])) < MARGIN + np.minimum(np.ptp(y[proven]) / 2, MARGIN)
     ended = ~_bridged(short[rows] | alike & ~witnessed[rows])
     stretch = np.cumsum(ended)
     return rows[(stretch == stretch[proven[0] - rows[0]]) & ~ended]

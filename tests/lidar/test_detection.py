@@ -88,6 +88,13 @@ def test_a_sensor_that_is_dead_from_the_start_is_not_clear_even_once(model, clea
     assert not answer["clear"].any()
 
 
+def test_a_drop_out_while_a_hand_is_there_is_not_clear(model, clean):
+    frames = parked(clean, 3)
+    frames["ranges"][RATE:, 3] -= 0.5
+    frames["ranges"][2 * RATE, 3] = np.nan
+    assert not judge(model, frames)["clear"][RATE + 1 :].any()
+
+
 def test_one_drop_out_is_still_clear(model, clean):
     frames = part(clean.frames, np.arange(20))
     frames["ranges"][10, 2] = np.nan
