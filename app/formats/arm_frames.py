@@ -18,7 +18,7 @@ from services.lidar.settings import LidarSettings
 
 FRAME = (
     TIME,
-    Column("q", numbered=True),
+    Column("q", aliases=("joint",), numbered=True),
     Column("dq", required=False, may_be_empty=True, numbered=True, like="q"),
     Column("ranges", "range", ("lidar", "range"), numbered=True),
     # What is kept of a depth image: one range per cell of the grid.
