@@ -177,15 +177,14 @@ def http_lines(case: Case) -> Iterator[Line]:
             reply.raise_for_status()
             yield line(f"HTTP: {name}", seconds)
 
-        def film(path: str, first: float) -> float:
-            frames = [{"t": first + i / 30, "people": [{"x": i / 30, "y": 1}]} for i in range(120)]
-            return timed(lambda: [ok(post(api, f"{path}/frames", frame)) for frame in frames], 1)[1] / len(
-                frames
-            )
+        def frame(path: str, i: int) -> float:
+            body = {"t": t + i / 30, "people": [{"x": i / 30, "y": 1}]}
+            return timed(lambda: ok(post(api, f"{path}/frames", body)), 1)[1]
 
         linked, plain = created(api, "pedestrians", presence="fed"), created(api, "pedestrians")
         ok(api.put("/v1/presence/fed", json={"auto_fit": False}))
-        seconds, base = np.min([(film(linked, t + 4 * i), film(plain, t + 4 * i)) for i in range(4)], axis=0)
+        # They take turns, so that a busy spell slows them alike. The first second warms them up.
+        seconds, base = np.mean([(frame(linked, i), frame(plain, i)) for i in range(630)][30:], axis=0)
         yield line("HTTP: a frame that feeds presence", seconds, "one that does not", base, 1.2)
 
 

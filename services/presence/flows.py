@@ -99,8 +99,8 @@ def _detail(patches: Patches, spread: Floats) -> tuple[int, float]:
             if scores[size, blur] < scores[size, 0]:
                 break
     size, blur = max(scores, key=scores.__getitem__)
-    # Both folds together bear twice the detail, unless there are so few detections that blur was needed.
-    return (size if blur else min(2 * size, most)), least + blur
+    # Both folds together bear twice the detail.
+    return min(2 * size, most), least + blur / 2
 
 
 def _join_alike(count: Floats, hours: Floats, usual: Ints) -> Floats:
