@@ -192,9 +192,7 @@ def test_a_key_is_asked_for_and_never_put_in_an_address(locked, console, page):
     give("admin-secret")
     expect(page.get_by_text("Waiting to be fitted")).to_be_visible()
     expect(page.get_by_text("No fit worker is running")).to_be_visible()
-    expect(page.get_by_role("navigation").get_by_role("link", name="door")).to_contain_text(
-        "2 rowsfitting"
-    )
+    expect(page.get_by_role("navigation").get_by_role("link", name="door")).to_contain_text("2 rowsfitting")
 
     page.reload()
     expect(page.get_by_text("Waiting to be fitted")).to_be_visible()
