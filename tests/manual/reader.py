@@ -23,7 +23,7 @@ PYTHON = f"""case "$1 $2" in "-m json.tool") ;; -m*|examples/*) {RECORD}; exit ;
 CURL = """
 fail=--fail-with-body
 for word; do case $word in --fail) fail= ;; --*) ;; -*f*) fail= ;; esac; done
-"{curl}" -q --silent --show-error $fail --noproxy '*' --connect-to "::{address}" "$@"
+"{curl}" -q -sS --max-time 120 $fail --noproxy '*' --connect-to "::{address}" "$@"
 status=$?
 case $status in 0|23) exit 0 ;; esac
 echo "curl $*" >> "$READER/failures"
