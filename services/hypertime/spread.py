@@ -25,7 +25,7 @@ def fit_spread(
     if values == "continuous":
         variance, recent = fit_rhythm(history, square, rhythm.torus), history.mean(square)
         # A calm spell does not last, so the forecast is never narrower than the whole history has been.
-        widen = max(np.average(square, weights=history.rows) / recent, 1) if recent else 1
+        widen = max(float(np.average(square, weights=history.rows)) / recent, 1.0) if recent else 1
         floor = max(LEAST_SHARE * recent, least**2)
         return np.sqrt(np.maximum(widen * variance.table, floor)), np.sqrt(
             np.maximum(variance.held_out, floor)
