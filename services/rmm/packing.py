@@ -13,8 +13,8 @@ from services.errors import InvalidInput
 from services.face import Json
 from services.rmm.sparse import Sites
 
-# A map may hold this many lattice cells: 1.1 km² of floor at 5 cm, or 400 × 400 × 2.5 m at 10 cm.
-MAX_CELLS = 450_000_000
+# A map may hold this many lattice cells: 0.6 km² of floor at 5 cm, or 300 × 300 × 2.5 m at 10 cm.
+MAX_CELLS = 250_000_000
 
 
 def pack(values: NDArray[np.integer[Any]], smooth_axes: tuple[int, ...] = ()) -> NDArray[np.uint8]:

@@ -9,6 +9,8 @@ import numpy as np
 from services.arrays import Floats, Ints
 from services.rmm.sparse import Sites, box
 
+CELLS_AT_ONCE = 2**12
+
 
 def window(offset: Floats) -> Floats:
     """A patch's share of the field at (..., dimensions) offsets. At any place the shares sum to one."""
@@ -35,6 +37,10 @@ def blend(nodes: Sites, beta: Floats, basis: Floats, cells: Ints) -> Floats:
     Returns:
         (n, samples).
     """
-    corners = nodes.around(cells, box(0, 1, cells.shape[1]))
+    corners = box(0, 1, cells.shape[1])
     by_corner = basis.transpose(0, 2, 1).reshape(-1, basis.shape[1]).astype(beta.dtype)
-    return beta.take(corners, 0).reshape(len(cells), len(by_corner)) @ by_corner
+    field = np.empty((len(cells), basis.shape[1]), beta.dtype)
+    for start in range(0, len(cells), CELLS_AT_ONCE):
+        part = slice(start, start + CELLS_AT_ONCE)
+        field[part] = beta.take(nodes.around(cells[part], corners), 0).reshape(-1, len(by_corner)) @ by_corner
+    return field

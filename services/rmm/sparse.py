@@ -49,7 +49,14 @@ class Sites:
     @classmethod
     def group(cls, points: Ints) -> tuple["Sites", Ints]:
         """The distinct points, and for each given point its number among them."""
-        keys = cls(points)._keys(*points.T)
+        every = cls(points)
+        keys, size = every._keys(*points.T), math.prod(every._shape)
+        if size <= 2 * len(points):
+            # Ticking off the places in a crowded box gives the same as sorting, in linear time.
+            taken = np.zeros(size, bool)
+            taken[keys] = True
+            distinct = np.stack(np.unravel_index(np.flatnonzero(taken), every._shape), 1) + every.low
+            return cls(distinct), (np.cumsum(taken) - 1)[keys]
         order = np.argsort(keys)
         keys = keys[order]
         first = np.ones(len(keys), bool)

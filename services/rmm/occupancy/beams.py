@@ -48,8 +48,10 @@ def beams_of(observations: Columns, settings: Settings) -> Beams:
     t = observations.get("t", missing)
 
     own = fingerprints(*end, hit)
-    # Beams from one place go together, as they touch the same memory.
-    order = np.argsort(fingerprints(*origin) << np.uint64(44) | own >> np.uint64(20))
+    # Beams from one place go together and in turn, as they then touch the same memory.
+    heading = np.nan_to_num(np.arctan2(end[1] - origin[1], end[0] - origin[0], dtype=np.float32))
+    turn = ((heading + 4) * 64).astype(np.uint64)
+    order = np.argsort(fingerprints(*origin) << np.uint64(44) | turn << np.uint64(35) | own >> np.uint64(29))
     order = order[(hit | labelled | settings.inf_is_valid)[order]]
     if not len(order):
         raise InvalidInput('No beam has a return. Set inf_is_valid if "inf" means free space on this sensor.')

@@ -9,7 +9,7 @@ from services.rmm import patches, ridge
 from services.rmm.mapping import spectral_mapping
 from services.rmm.occupancy.design import Design
 from services.rmm.occupancy.model import CERTAIN, FREE_MARGIN, QUANTUM, SIDE
-from services.rmm.occupancy.rays import Counts
+from services.rmm.occupancy.rays import Counts, check_size
 from services.rmm.sparse import Grid, Sites, box, with_blank
 
 RIDGE = 0.015
@@ -54,8 +54,8 @@ class _Layout:
     def over(cls, counted: Sites) -> "_Layout":
         dimensions = counted.points.shape[1]
         corners = box(0, 1, dimensions)
-        nodes = counted.spread(corners)
-        blocks = nodes.spread(-corners)
+        nodes = check_size(counted.spread(corners))
+        blocks = check_size(nodes.spread(-corners))
         offsets = patches.corner_offsets(cell_centres(dimensions)).astype(np.float32)
         return cls(
             nodes, counted.around(nodes.points, -corners), blocks, counted.find(*blocks.points.T), offsets

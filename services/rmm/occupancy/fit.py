@@ -9,10 +9,9 @@ from services.rmm.occupancy import field
 from services.rmm.occupancy.beams import UNTIMED, Beams, beams_of
 from services.rmm.occupancy.design import DESIGNS
 from services.rmm.occupancy.model import CERTAIN, QUANTUM, SIDE, Header, Occupancy
-from services.rmm.occupancy.rays import Counts, count_beams, too_fine
+from services.rmm.occupancy.rays import Counts, check_size, count_beams
 from services.rmm.occupancy.settings import Settings
 from services.rmm.occupancy.states import FREE, OCCUPIED, STATE_NAMES
-from services.rmm.packing import MAX_CELLS
 from services.rmm.published import fit_global
 from services.rmm.sparse import Grid, Sites, box, extremes, floor_index, with_blank
 
@@ -33,8 +32,6 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Occupa
     blocks, odds = (
         _published(beams, counts, resolution, settings) if published else field.log_odds(counts, design)
     )
-    if odds.size > MAX_CELLS:
-        raise too_fine(resolution)
     progress(0.9)
 
     low, high = extremes(np.vstack([*extremes(beams.end), *extremes(beams.origin)]))
@@ -66,15 +63,16 @@ def _published(beams: Beams, counts: Counts, resolution: float, settings: Settin
     # Its features are smooth over metres, so it may speak for two blocks round the data.
     blocks = counts.blocks
     for _ in range(2):
-        blocks = blocks.spread(box(-1, 1, x.shape[1]))
+        blocks = check_size(blocks.spread(box(-1, 1, x.shape[1])))
     centres = field.cell_centres(x.shape[1])
     if len(blocks) * len(centres) * settings.features > MOST_PUBLISHED_EVALUATIONS:
         raise InvalidInput(
             f"The published method would take too long over {len(blocks) * len(centres):,} cells. "
             'Raise resolution, lower features, or use method "default".'
         )
-    cells = (blocks.points[:, None] + centres).reshape(-1, x.shape[1])
-    p = model(cells * SIDE * resolution).clip(1e-4, 1 - 1e-4).reshape(len(blocks), -1)
+    p = np.empty((len(blocks), len(centres)), np.float32)
+    for n, centre in enumerate(centres):
+        p[:, n] = model((blocks.points + centre) * SIDE * resolution).clip(1e-3, 1 - 1e-3)
     # Zero would read as no evidence.
     odds = np.log(p / (1 - p))
     return blocks, np.where(p >= 0.5, np.maximum(odds, QUANTUM), np.minimum(odds, -QUANTUM))

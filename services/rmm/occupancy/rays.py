@@ -38,6 +38,11 @@ PASSES_OF_EMPTY_SPACE = 10
 # Near its end a beam may only be grazing the surface, so this share of it proves nothing.
 GRAZING_SHARE = 0.1
 
+_TOO_LARGE = (
+    f"These scans cover more than the {MAX_CELLS:,} cells that a map may have. "
+    "Raise resolution, or split the site into several maps."
+)
+
 # A cell's history: the last scan with a hit near it and the last to pass clean through it, how many of each
 # have come in a row, and its relapses.
 _HISTORY = np.dtype(
@@ -92,7 +97,7 @@ def count_beams(beams: Beams, resolution: float, design: Design) -> Counts:
         if (used := int(blocks[0, 0])) < capacity:
             break
         if capacity == most:
-            raise too_fine(resolution)
+            raise InvalidInput(_TOO_LARGE)
         capacity = min(4 * capacity, most)
 
     hits, passes, freshness = (
@@ -103,11 +108,11 @@ def count_beams(beams: Beams, resolution: float, design: Design) -> Counts:
     return Counts(sites, hits, passes, freshness if aged else None, (free, occupied))
 
 
-def too_fine(resolution: float) -> InvalidInput:
-    return InvalidInput(
-        f"At a resolution of {resolution:g} m these scans cover more cells than a map may have. "
-        "Raise resolution, or split the site into several maps."
-    )
+def check_size(blocks: Sites) -> Sites:
+    """Pass the blocks on, unless a map of them would be too large."""
+    if len(blocks) * SIDE ** blocks.points.shape[1] > MAX_CELLS:
+        raise InvalidInput(_TOO_LARGE)
+    return blocks
 
 
 @njit(cache=True, error_model="numpy")
@@ -145,7 +150,7 @@ def _trace(
     capacity, tall = len(blocks) - 2, int(depth > 0)
 
     def block_at(x: int, y: int, z: int) -> int:
-        slot = (x * 0x2545F4914F6CDD1D + y * 0x1E3779B97F4A7C15 + z * 0x3C6EF372FE94F82B) >> 32
+        slot = (x * 0x2545F4914F6CDD1D + y * 0x1E3779B97F4A7C15 + z * 0x5851F42D4C957F2D) >> 32
         row = table[slot & (len(table) - 1)]
         while row and ((blocks[row, 0] ^ x) | (blocks[row, 1] ^ y) | (blocks[row, 2] ^ z)):
             slot += 1

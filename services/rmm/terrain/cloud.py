@@ -51,6 +51,11 @@ class Cloud:
     depth: Floats
     spikes: int
 
+    @property
+    def sample(self) -> Floats:
+        """Enough of the points for their quantiles."""
+        return self.points[:: 1 + len(self.points) // 100_000]
+
 
 def planar_tree(points: Floats) -> KDTree:
     return KDTree(points[:, :2], leafsize=24, balanced_tree=False, compact_nodes=False)
@@ -99,7 +104,7 @@ def _pitch(points: Floats, spacing: float) -> float:
     squares, square = Sites.group(floor_index(points[:, :2] / (2 * spacing)))
     count, size, pitch, was_full = np.bincount(square), spacing, spacing, True
     while len(squares) >= max(len(points) / MOST_POINTS_IN_A_SQUARE, FILLED_OF_NINE):
-        filled = (squares.around(squares.points, box(-1, 1, 2)) < len(squares)).sum(1)
+        filled = sum(squares.find(*(squares.points + step).T) < len(squares) for step in box(-1, 1, 2))
         full = count[filled >= FILLED_OF_NINE].sum() >= len(points) / 2
         if full and not was_full:
             pitch = size

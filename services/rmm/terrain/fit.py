@@ -7,7 +7,8 @@ import numpy as np
 from services.arrays import Columns, Floats
 from services.errors import InvalidInput
 from services.face import Json, Progress
-from services.rmm.order import fingerprints
+from services.rmm.order import by_place
+from services.rmm.packing import MAX_CELLS
 from services.rmm.published import fit_global
 from services.rmm.sparse import extremes
 from services.rmm.terrain.bake import THINNEST, Doubt, bake, default_reach
@@ -51,10 +52,12 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Terrai
 
     low, high = extremes(points)
     noise = tiers[0].noise
-    bottom, middle, top = np.quantile(points[:100_000, 2], [0.002, 0.5, 0.998], method="nearest")
+    bottom, middle, top = np.quantile(cloud.sample[:, 2], [0.002, 0.5, 0.998], method="nearest")
     quantum = max(QUANTUM_PER_NOISE * noise, 1e-4 * cloud.spacing, 1e-8 * (top - bottom))
     base = 0.0 if field else middle
     levels = bake(tiers, Doubt(cloud, tiers[0], settings.max_gap), base, quantum)
+    if sum(level.height.size for level in levels) > MAX_CELLS:
+        raise InvalidInput(f"This cloud needs over {MAX_CELLS:,} cells. Split the site into several maps.")
     if not levels:
         raise InvalidInput(
             f"A max_gap of {reach:g} m leaves nothing known, as the points lie {cloud.spacing:.3g} m apart. "
@@ -77,9 +80,9 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Terrai
 
 
 def _prepare(observations: Columns, settings: Settings) -> tuple[Cloud, Json]:
-    """The points to fit, in an order that is shuffled but depends only on what they are."""
+    """The points to fit, in an order that depends only on what they are."""
     axes = [observations[name] for name in "xyz"]
-    points = np.stack(axes, 1)[np.argsort(fingerprints(*axes))]
+    points = np.stack(axes, 1)[by_place(*axes)]
     drop_spikes = settings.method == "default"
     if settings.surface == "all":
         cloud, not_ground = survey(points, drop_spikes), 0
@@ -94,7 +97,7 @@ def _validate(cloud: Cloud, cell: float) -> Json | None:
     if len(cloud.points) < FEWEST_TO_VALIDATE:
         return None
     near = np.zeros(len(cloud.points), bool)
-    for centre in cloud.points[:VALIDATION_SITES]:
+    for centre in cloud.points[np.random.default_rng(0).integers(len(near), size=VALIDATION_SITES)]:
         distance = np.hypot(cloud.points[:, 0] - centre[0], cloud.points[:, 1] - centre[1])
         count = min(VALIDATION_POINTS, len(distance))
         near[np.argpartition(distance, count - 1)[:count]] = True

@@ -59,7 +59,7 @@ def ground_of(points: Floats, clearance: float, forced: bool, drop_spikes: bool)
 def _buildings_and_trees(cloud: Cloud, dense: bool, forced: bool) -> Bools:
     none = np.zeros(len(cloud.points), bool)
     # Stray returns must not make a small site look like a survey.
-    width = np.ptp(np.quantile(cloud.points[:100_000, :2], [0.01, 0.99], 0), 0).min()
+    width = np.ptp(np.quantile(cloud.sample[:, :2], [0.01, 0.99], 0), 0).min()
     sheer = np.mean(cloud.drop > OBJECT_HEIGHT) > OBJECT_SHARE / 10 and cloud.spacing <= WIDEST_SPACING
     if width < (NARROWEST_DENSE_SURVEY if dense else NARROWEST_SURVEY) or not (forced or sheer):
         return none

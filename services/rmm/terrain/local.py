@@ -43,11 +43,11 @@ class Bins:
 
     def merged(self, size: float) -> "Bins":
         number = Sites.group(floor_index(self.points[:, :2] / size))[1]
-        count = np.bincount(number, self.count).astype(np.float64, copy=False)
+        count = np.bincount(number, self.count)
         means = np.empty((len(count), 3))
         for axis in range(3):
             means[:, axis] = np.bincount(number, self.points[:, axis] * self.count) / count
-        return Bins(means, count)
+        return Bins(means, count.astype(np.float32))
 
 
 @dataclass(frozen=True)
@@ -134,10 +134,11 @@ class _Groups:
     def __init__(self, bins: Bins, residual: Floats, cell: float, design: Design) -> None:
         position = bins.points[:, :2] / cell
         corner = floor_index(position)
-        cells, number = Sites.group(corner)
         position -= corner
         rows = np.concatenate([position, residual[:, None]], 1, dtype=np.float32)
-        del position, corner
+        del position
+        cells, number = Sites.group(corner)
+        del corner
         self._design, self._rows = design, rows[np.argsort(number, kind="stable")]
         self._size = with_blank(np.bincount(number))
         self._first = np.cumsum(self._size) - self._size
@@ -153,7 +154,7 @@ class _Groups:
     def streakiness(self) -> Floats:
         """Each patch's rows, times how far they fall short of an even cover."""
         side = COVER_BINS_PER_CELL
-        i, j = np.minimum(self._rows[:, :2] * side, side - 1).astype(np.int64).T
+        i, j = np.minimum(self._rows[:, :2] * side, side - 1).astype(np.uint8).T
         covered = np.zeros((len(self._size), side * side), bool)
         covered[np.repeat(np.arange(len(self._size)), self._size), i * side + j] = True
         cover = covered.sum(1)[self._members].sum(1)

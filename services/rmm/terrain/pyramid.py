@@ -56,7 +56,7 @@ def fit_pyramid(points: Floats, cell: float, reach: float = 0, detail: bool = Tr
     low, high = extremes(points[:, :2])
     coarsest = max((high - low).max() / 4, reach / CELLS_PER_BLOCK, 2 * cell)
     cells = cell * 2.0 ** np.arange(int(np.ceil(np.log2(coarsest / cell))) + 1)
-    bins = [Bins(points, np.ones(len(points))).merged(cell / FINEST_BINS_PER_CELL)]
+    bins = [Bins(points, np.ones(len(points), np.float32)).merged(cell / FINEST_BINS_PER_CELL)]
     for size in cells[1:]:
         bins.append(bins[-1].merged(size / STEPS_PER_CELL))
 
