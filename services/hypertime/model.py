@@ -41,6 +41,10 @@ BLOCK_ROWS = 8192
 # A level scales the rhythm by no less than this.
 MIN_FACTOR = 0.02
 
+_TOGETHER = (
+    "Send `given_t` and `given_a` together, in each row both or neither: when something was seen, and what."
+)
+
 
 class Outlook(NamedTuple):
     """The forecast for a time, before any recent observation is taken into account.
@@ -73,7 +77,7 @@ class Model:
         level: (knots, 3) time, level, and its variance.
         sensitivity: A unit of level adds `sensitivity[0] + sensitivity[1] · rhythm`.
         lines: Sinusoids, as period, amplitude and phase.
-        lags: (knots, 6) for the log of a lag, what an observation that old is worth; see `nowcast.py`.
+        lags: (knots, 7) for the log of a lag, what an observation that old is worth; see `nowcast.py`.
         newest: The time and value of the newest observation, after those of the newest one before a long gap.
     """
 
@@ -119,7 +123,7 @@ class Model:
         Returns:
             `mean`, `std`, `mode`, and what was asked for.
         """
-        given = _given(t, given_t, given_a)
+        given = () if given_t is None and given_a is None else _given(t, given_t, given_a, self.values)
         if 0 < len(t) <= FEW_ROWS and levels is None and a is None:
             rows = []
             for row in zip(t.tolist(), *[column.tolist() for column in given], strict=True):
@@ -187,11 +191,11 @@ class Model:
 
     def _law(self, xp: Ops, t: Real, given_t: Real = None, given_a: Real = None) -> Distribution:
         now = self._outlook(xp, t)
-        mean, keep, doubt = now.mean, 1.0, now.doubt * now.sensitivity**2
+        mean, keep, keep_noise, doubt = now.mean, 1.0, 1.0, now.doubt * now.sensitivity**2
         if self.memory:
             given_t, given_a = self._latest(xp, t, given_t, given_a)
             if xp.any(abs(t - given_t) < self.memory):
-                mean, keep, doubt = self._nowcast(xp, t, now, given_t, given_a)
+                mean, keep, keep_noise, doubt = self._nowcast(xp, t, now, given_t, given_a)
         if self.values == "binary":
             return Binary(xp, xp.minimum(xp.maximum(mean, self.least), 1 - self.least))
 
@@ -205,8 +209,9 @@ class Model:
         for weight, offset, dispersion in shape:
             ratio = 1 + narrowing * offset
             # A busier site has the same Poisson noise per event. Only the excess grows with the level.
-            dispersion = dispersion + (now.factor - 1) * xp.maximum(dispersion - 1, 0)
-            variance = keep * dispersion * mean * ratio + doubt * ratio * ratio
+            noise = xp.minimum(dispersion, 1)
+            dispersion = keep_noise * noise + keep * now.factor * (dispersion - noise)
+            variance = dispersion * mean * ratio + doubt * ratio * ratio
             laws.append(CountLaw.matching(xp, weight / total, mean * ratio, variance))
         return Counts(xp, laws)
 
@@ -218,15 +223,15 @@ class Model:
             when, value = xp.where(nearer, later_t, when), xp.where(nearer, later_a, value)
         if given_t is None:
             return when + t * 0, value
-        missing = (given_t != given_t) | (given_a != given_a)
+        missing = given_t != given_t  # Only NaN differs from itself.
         return xp.where(missing, when, given_t), xp.where(missing, value, given_a)
 
-    def _nowcast(
-        self, xp: Ops, t: Real, now: Outlook, given_t: Real, given_a: Real
-    ) -> tuple[Real, Real, Real]:
-        """The mean after the observation, the share of the variance that stays, and the doubt that stays."""
+    def _nowcast(self, xp: Ops, t: Real, now: Outlook, given_t: Real, given_a: Real) -> tuple[Real, ...]:
+        """The mean after the observation, the two shares of the variance that stay, and the doubt that stays."""
         then = self._outlook(xp, given_t)
-        gain, scaled, back, keep, shared = xp.interpolate(self.lags, xp.log(abs(t - given_t) + 1e-9))
+        gain, scaled, back, keep, keep_noise, shared = xp.interpolate(
+            self.lags, xp.log(abs(t - given_t) + 1e-9)
+        )
         spread = xp.take(self.spread, then.cell) * then.factor
         gain = gain + scaled * spread_ratio(xp, xp.take(self.spread, now.cell) * now.factor, spread)
         # Both times miss the level alike, so the observation also serves as a Kalman update of that.
@@ -239,7 +244,12 @@ class Model:
             + common * (now.sensitivity - raised * then.sensitivity) ** 2
             + noise * (raised - gain) ** 2
         )
-        return now.mean + raised * (given_a - then.mean) + back * (now.mean - then.mean), keep, doubt
+        return (
+            now.mean + raised * (given_a - then.mean) + back * (now.mean - then.mean),
+            keep,
+            keep_noise,
+            doubt,
+        )
 
     def to_arrays(self) -> tuple[Arrays, Json]:
         arrays = {name: getattr(self, name) for name in ("rhythm", "spread", "shape", "level", "lags")}
@@ -255,14 +265,19 @@ def spread_ratio(xp: Ops, now: Real, then: Real) -> Real:
     return xp.minimum(now / then, 3)
 
 
-def _given(t: Floats, given_t: Floats | None, given_a: Floats | None) -> tuple[Floats, ...]:
-    if given_t is None and given_a is None:
-        return ()
+def _given(t: Floats, given_t: Floats | None, given_a: Floats | None, values: Values) -> tuple[Floats, ...]:
     if given_t is None or given_a is None:
-        raise InvalidInput("Send `given_t` and `given_a` together: when something was seen, and its value.")
-    if (np.abs(given_a) > MAX_VALUE).any():
-        raise InvalidInput(f"`given_a` must lie within ±{MAX_VALUE:g}.")
-    return _per_row("given_t", given_t, t), _per_row("given_a", given_a, t)
+        raise InvalidInput(_TOGETHER)
+    given_t, given_a = _per_row("given_t", given_t, t), _per_row("given_a", given_a, t)
+    if (np.isnan(given_t) != np.isnan(given_a)).any():
+        raise InvalidInput(_TOGETHER)
+    low, high = {"binary": (0, 1), "count": (0, MAX_COUNT), "continuous": (-MAX_VALUE, MAX_VALUE)}[values]
+    if (wrong := np.flatnonzero((given_a < low) | (given_a > high))).size:
+        raise InvalidInput(
+            f"Row {wrong[0] + 1}, column given_a is {given_a[wrong[0]]:g}, but this model's values are {values}, "
+            f"from {low:g} to {high:g}."
+        )
+    return given_t, given_a
 
 
 def _per_row(name: str, column: Floats, t: Floats) -> Floats:
