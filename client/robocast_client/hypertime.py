@@ -46,12 +46,12 @@ class Hypertime(Model):
 
     def best_times(
         self,
-        start: Time,
-        end: Time,
+        start: Time | None = None,
+        end: Time | None = None,
         *,
         goal: Literal["max", "min", "uncertain"] | None = None,
         duration: Number | None = None,
         count: int | None = None,
     ) -> replies.BestTimes:
-        """Separate windows of `duration` seconds, best first."""
+        """Separate windows of `duration` seconds, best first. By default within a day from now."""
         return self._get("/best-times", **{"from": start}, to=end, goal=goal, duration=duration, count=count)

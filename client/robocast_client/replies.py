@@ -45,6 +45,7 @@ class Summary(TypedDict):
     observations: int
     version: int | None
     stale: bool
+    fitting: bool
 
 
 class Description(Summary):

@@ -19,7 +19,8 @@ def conforms(value, shape):
     if is_typeddict(shape):
         fields = get_type_hints(shape)
         assert shape.__required_keys__ <= set(value) <= set(fields), shape
-        return all(conforms(value[field], fields[field]) for field in value)
+        assert {field: each for field, each in value.items() if not conforms(each, fields[field])} == {}
+        return True
     origin, inner = get_origin(shape), get_args(shape)
     if origin in (Union, UnionType):
         return any(conforms(value, each) for each in sorted(inner, key=is_typeddict))

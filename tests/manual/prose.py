@@ -6,13 +6,15 @@ REQUEST = re.compile(r"(GET|POST|PUT|DELETE) (…?/[^\s?]*)\??(\S*)")
 
 
 def is_documented(request, openapi):
-    """Whether some operation has this method, path and query parameters. `…` stands for a model's path."""
+    """Whether some operation has this method, path and query parameters. A path may go on from a model's."""
     method, path, query = REQUEST.match(request).groups()
-    steps, wanted = path.replace("…", "/v1/{kind}/{name}").split("/"), set(re.findall(r"(\w+)=", query))
+    readings = path, "/v1/{kind}/{name}" + path.removeprefix("…")
+    wanted = set(re.findall(r"(\w+)=", query))
     return any(
         wanted <= {parameter["name"] for parameter in operations[method.lower()].get("parameters", ())}
         for known, operations in openapi["paths"].items()
-        if method.lower() in operations and _agree(steps, known.split("/"))
+        if method.lower() in operations
+        and any(_agree(each.split("/"), known.split("/")) for each in readings)
     )
 
 

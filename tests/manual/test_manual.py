@@ -2,7 +2,7 @@
 
 A page is followed from top to bottom, in an empty folder, against `robocast serve --demo`:
 - `sh` and `python` blocks are run, and any error reply fails the page. They write the address as
-  localhost:8000, only read the models called demo, and make their own files or use those in `files.py`.
+  localhost:8000, only read the models called demo, and make their own files.
 - The commands in `commands.py` are checked, not run.
 - `json` and `yaml` blocks must parse. `text` and `csv` blocks are only shown.
 """
@@ -14,7 +14,6 @@ import pytest
 
 from app.kinds import KINDS
 from app.settings import Settings
-from tests.manual import files
 from tests.manual.pages import PATHS, Block, Page
 from tests.manual.prose import REQUEST, is_documented
 from tests.manual.reader import Reader
@@ -45,10 +44,8 @@ def reader(address, tmp_path, tmp_path_factory, monkeypatch):
 
 
 @each_page
-def test_a_page_can_be_followed(path, reader, tmp_path):
-    page = Page(path)
-    files.bring(page.text, tmp_path)
-    for block in page.blocks:
+def test_a_page_can_be_followed(path, reader):
+    for block in Page(path).blocks:
         try:
             reader.follow(block)
         except Exception as error:
