@@ -159,7 +159,7 @@ class Analysis(_Answer):
     p_stopped: Estimates
     p_entering: dict[str, Estimates]
     p_leaving: dict[str, Floats]
-    future: list[list[Floats] | None]
+    future: list[list[Estimates]]
     state: list[PersonState]
     action: list[str | None]
     crossings: list[Crossing]
@@ -177,7 +177,7 @@ class FollowedPerson(TypedDict):
     p_stopped: float | None
     p_entering: dict[str, float | None]
     p_leaving: dict[str, float | None]
-    future: list[Floats] | None
+    future: list[Estimates] | None
     state: PersonState
     action: str | None
 
