@@ -24,8 +24,12 @@ MAX_ROWS = 300_000
 
 # Fine-tuning. Few tracks get few steps, or the networks would learn them by heart.
 STEPS_PER_TRACK, MAX_STEPS, RATE = 4, 800, 1e-3
-MADE_UP_DOORS = 12
-REAL_DOOR_REPEATS = 4
+
+# Made-up doors draw more labels from the same tracks, but the real ones count several times.
+MADE_UP_DOORS, REAL_DOOR_REPEATS = 12, 4
+
+# This share of the rows is learned without the memory, for people who walk where nobody has before.
+FORGETFUL = 0.1
 
 # A door gives one label a person, so that network keeps only this share of its change.
 DOOR_SHARE = 0.75
@@ -43,10 +47,10 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Model:
     seen = Filtered.of(tracks, spacing=0.2)
     progress(0.2)
 
-    doors = [door_of(entrance) for entrance in settings.entrances] + made_up_doors(
-        seen.paths, MADE_UP_DOORS, rng
-    )
-    examples = Examples.of(seen, seen.paths, doors, settings.horizon, rng.random(len(seen.t)) > 0.1)
+    doors = [door_of(entrance) for entrance in settings.entrances]
+    doors += made_up_doors(seen.paths, MADE_UP_DOORS, rng)
+    remembers = rng.random(len(seen.t)) > FORGETFUL
+    examples = Examples.of(seen, seen.paths, doors, settings.horizon, remembers)
     progress(0.4)
     weights = _tune(examples, len(settings.entrances), rng)
     progress(0.7)
@@ -79,9 +83,8 @@ def newest_tracks(observations: Columns) -> list[Track]:
 
 def _tune(examples: Examples, real_doors: int, rng: np.random.Generator) -> Arrays:
     steps = min(STEPS_PER_TRACK * len(np.unique(examples.track)), MAX_STEPS)
-    start = train(
-        first_day_weights(), "motion", [examples.motion_table(first_day_weights())], steps, RATE, rng
-    )
+    prior = first_day_weights()
+    start = train(prior, "motion", [examples.motion_table(prior)], steps, RATE, rng)
     tables = examples.door_tables(start, rng)
     tuned = train(start, "door", tables + tables[:real_doors] * (REAL_DOOR_REPEATS - 1), steps, RATE, rng)
     return {name: w + np.float32(DOOR_SHARE) * (tuned[name] - w) for name, w in start.items()}
