@@ -17,7 +17,8 @@ RUN useradd --create-home --uid 10001 robocast && install -d -o robocast /data
 COPY --from=build /opt/robocast /opt/robocast
 USER 10001
 # Listening on every interface makes the server insist on a key.
-ENV PATH=/opt/robocast/bin:$PATH ROBOCAST_HOST=0.0.0.0 ROBOCAST_STORE=sqlite:////data/robocast.db
+ENV PATH=/opt/robocast/bin:$PATH ROBOCAST_HOST=0.0.0.0 ROBOCAST_STORE=sqlite:////data/robocast.db \
+    NUMBA_CACHE_DIR=/home/robocast/.cache/numba
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=15s --timeout=10s --start-period=30s \

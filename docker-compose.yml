@@ -8,6 +8,24 @@ x-robocast: &robocast
     redis:
       condition: service_healthy
 
+# Passed on where they are set.
+x-limits: &limits
+  ROBOCAST_MAX_BODY_BYTES:
+  ROBOCAST_MAX_JSON_BYTES:
+  ROBOCAST_MAX_UNPACKED_BYTES:
+  ROBOCAST_MAX_UPLOAD_ROWS:
+  ROBOCAST_MAX_QUERY_ROWS:
+  ROBOCAST_MAX_COLUMNS:
+  ROBOCAST_MAX_COORDINATE:
+  ROBOCAST_MAX_BEAM:
+  ROBOCAST_MAX_BULK_MODELS:
+  ROBOCAST_MAX_WAITING_FITS:
+  ROBOCAST_MAX_FIT_SECONDS:
+  ROBOCAST_MAX_STALL_SECONDS:
+  ROBOCAST_MAX_WAIT:
+  ROBOCAST_CACHE_BYTES:
+  ROBOCAST_DETECTOR:
+
 services:
   # Not published: only the other two services can reach it.
   redis:
@@ -26,6 +44,7 @@ services:
     <<: *robocast
     command: [serve, --fit-workers, "0"]
     environment:
+      <<: *limits
       ROBOCAST_STORE: redis://redis:6379
       ROBOCAST_API_KEY: ${ROBOCAST_API_KEY:?set it to a long random secret}
       ROBOCAST_WRITE_KEY: ${ROBOCAST_WRITE_KEY:-}
@@ -39,6 +58,7 @@ services:
     <<: *robocast
     command: [worker]
     environment:
+      <<: *limits
       ROBOCAST_STORE: redis://redis:6379
       ROBOCAST_FIT_WORKERS: ${ROBOCAST_FIT_WORKERS:-2}
     healthcheck:

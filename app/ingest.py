@@ -1,5 +1,6 @@
 """From an upload's bytes to stored rows. These run in an API worker or its child, so they take plain JSON."""
 
+import hashlib
 import re
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from app.lifecycle import history, uploads
 from app.lifecycle.uploads import Upload
 from app.limits import Limits
 from app.schemas.models import NAME_PATTERN, TableParams
-from models_store import models
+from models_store import models, receipts
 from models_store.store import Store
 from services.errors import InvalidInput, TooLarge
 from services.face import Json
@@ -26,16 +27,23 @@ def ingest(
     """Returns the reply, with the id of the fit that `wait` asked for as `job`."""
     kind = KINDS[kind_name]
     params = kind.upload_params.model_validate(given)
-    settings = uploads.settings_for(kind, models.find(store, kind.name, name), params.timezone)
-    options = params.options(limits, settings)
-    rows = (
-        kind.read(data, options, settings, params) if kind.read else read_upload(data, kind.columns, options)
-    )
-    if kind.check:
-        kind.check(rows.columns, settings)
-    upload = Upload(rows, settings, replace=params.replace, key=key, fit=params.wait is not None)
-    receipt = uploads.store_upload(store, kind, name, upload)
-    return uploads.receipt_reply(receipt, rows) | ({"job": receipt.job} if receipt.job else {})
+    model, sent = models.find(store, kind.name, name), _sent(data, given) if key else ""
+    receipt = receipts.find(store, model.space(receipts.SPACE), key) if model and key else None
+    if receipt is None or receipt.sent != sent:
+        settings = uploads.settings_for(kind, model, params.timezone)
+        options = params.options(limits, settings)
+        rows = (
+            kind.read(data, options, settings, params)
+            if kind.read
+            else read_upload(data, kind.columns, options)
+        )
+        if kind.check:
+            kind.check(rows.columns, settings)
+        upload = Upload(
+            rows, settings, replace=params.replace, key=key, fit=params.wait is not None, sent=sent
+        )
+        receipt = uploads.store_upload(store, kind, name, upload)
+    return receipt.model_dump(exclude={"digest", "sent"} | (set() if receipt.job else {"job"}))
 
 
 def ingest_fleet(
@@ -56,7 +64,7 @@ def ingest_fleet(
     found, which, counts = np.unique(columns.pop(NAME.name), return_inverse=True, return_counts=True)
     names = found.tolist()
     check_names(names, limits)
-    each = {}
+    each, whole = {}, Upload(rows, kind.settings(), key=key, sent=_sent(data, given) if key else "")
     places = np.split(np.argsort(which, kind="stable"), np.cumsum(counts))[:-1]
     for name, model, own in zip(names, models.find_many(store, kind.name, names), places, strict=True):
         settings = uploads.settings_for(kind, model, params.timezone)
@@ -66,7 +74,7 @@ def ingest_fleet(
                 kind.check(part.columns, settings)
         except InvalidInput as error:
             raise InvalidInput(f"Among the rows for {name!r}: {error}") from error
-        each[name] = Upload(part, settings, key=key)
+        each[name] = replace(whole, rows=part, settings=settings)
     stored = uploads.store_many(store, kind, each)
     return {
         "accepted": len(which),
@@ -90,6 +98,12 @@ def check_names(names: list[str], limits: Limits) -> None:
     pattern = re.compile(NAME_PATTERN)
     if wrong := [name for name in names if not pattern.fullmatch(name)]:
         raise InvalidInput(f"{wrong[0]!r:.80} cannot name a model. Use up to 64 letters, digits, _, . and -.")
+
+
+def _sent(data: bytes, given: Json) -> str:
+    digest = hashlib.sha256(data)
+    digest.update(repr(sorted(item for item in given.items() if item[0] != "wait")).encode())
+    return digest.hexdigest()[:32]
 
 
 def _shared_zone(store: Store, kind_name: str, data: bytes, options: ReadOptions) -> str | None:

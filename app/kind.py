@@ -29,12 +29,17 @@ Logs = Mapping[str, Columns]
 
 @dataclass(frozen=True)
 class Active(Generic[S, M]):
-    """The version that answers a model's queries, with the model's present settings."""
+    """The version that answers a model's queries, with the model's present settings.
+
+    Attributes:
+        artifact: Names the fitted model for good. A version's number can come again after a restore.
+    """
 
     id: str
     version: int
     settings: S
     model: M
+    artifact: str = ""
 
 
 @dataclass(frozen=True)

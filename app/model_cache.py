@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from app import metrics
 from app.kind import Active, AnyKind, Kind, M, S
 from models_store import artifact, blobs, models
-from models_store.errors import Conflict, Damaged, NotFound, Outdated, Unavailable
+from models_store.errors import Conflict, Damaged, Outdated, Unavailable
 from models_store.models import FRESH, ModelRecord
 from models_store.store import Store
 from services.errors import InvalidInput
@@ -32,6 +32,9 @@ class _Entry:
     size: int
     checked: float
 
+    def holds(self, record: ModelRecord) -> bool:
+        return (self.active.id, self.active.version) == (record.id, record.version or 0)
+
 
 @dataclass(eq=False)
 class _Check:
@@ -49,8 +52,8 @@ class ModelCache:
         self._store = store
         self._entries: LRUCache[Key, _Entry] = LRUCache(max_bytes, lambda entry: min(entry.size, max_bytes))
         self._checks: dict[Key, _Check] = {}
-        # Threads of its own, so that uploads cannot keep queries waiting.
-        self._threads = ThreadPoolExecutor(16, "cache")
+        # Threads of its own, so that neither uploads nor loads can make the store seem silent.
+        self._looking, self._loading = ThreadPoolExecutor(16, "look"), ThreadPoolExecutor(4, "load")
 
     @property
     def holds_any(self) -> bool:
@@ -103,14 +106,16 @@ class ModelCache:
     def _start(self, kind: AnyKind, held: dict[str, _Entry | None]) -> None:
         if not held:
             return
-        check = _Check(time.monotonic())
+        check, loop = _Check(time.monotonic()), asyncio.get_running_loop()
         self._checks.update({(kind.name, name): check for name in held})
 
         async def run() -> dict[str, _Entry | Exception]:
             try:
-                results = await asyncio.get_running_loop().run_in_executor(
-                    self._threads, self._look, kind, held, check
-                )
+                results, changed = await loop.run_in_executor(self._looking, self._look, kind, held, check)
+                if changed:
+                    results |= await loop.run_in_executor(
+                        self._loading, self._load, kind, held, changed, check
+                    )
             finally:
                 for name in held:
                     del self._checks[kind.name, name]
@@ -125,40 +130,53 @@ class ModelCache:
 
     def _look(
         self, kind: AnyKind, held: dict[str, _Entry | None], check: _Check
-    ) -> dict[str, _Entry | Exception]:
+    ) -> tuple[dict[str, _Entry | Exception], dict[str, ModelRecord]]:
+        """The outcome for each name that needs no loading, and the record of each that does."""
         try:
             records = models.find_many(self._store, kind.name, list(held))
         except Unavailable as error:
             metrics.STORE_ERRORS.inc()
-            return dict.fromkeys(held, error)
+            return dict.fromkeys(held, error), {}
         check.answered = True
         results: dict[str, _Entry | Exception] = {}
+        changed = {}
         for (name, entry), record in zip(held.items(), records, strict=True):
+            if record is None:
+                results[name] = models.missing(kind.name, name)
+            elif entry and entry.holds(record) and entry.settings == record.settings:
+                results[name] = _Entry(entry.active, entry.settings, entry.size, check.started)
+            else:
+                changed[name] = record
+        return results, changed
+
+    def _load(
+        self, kind: AnyKind, held: dict[str, _Entry | None], changed: dict[str, ModelRecord], check: _Check
+    ) -> dict[str, _Entry | Exception]:
+        results: dict[str, _Entry | Exception] = {}
+        for name, record in changed.items():
             try:
-                results[name] = self._entry(kind, name, entry, check.started, record)
+                results[name] = self._entry(kind, record, held[name], check.started)
             except Outdated:
                 results[name] = Unavailable("The version was removed while it was being loaded. Ask again.")
-            except (NotFound, Conflict, Unavailable, Damaged, InvalidInput) as error:
+            except (Conflict, Unavailable, Damaged, InvalidInput) as error:
                 results[name] = error
         return results
 
-    def _entry(
-        self, kind: AnyKind, name: str, held: _Entry | None, now: float, record: ModelRecord | None
-    ) -> _Entry:
-        if record is None:
-            raise models.missing(kind.name, name)
-        version = record.version or 0
-        same = held if held and (held.active.id, held.active.version) == (record.id, version) else None
-        if same and same.settings == record.settings:
-            return _Entry(same.active, same.settings, same.size, now)
-
-        settings, size = kind.settings.model_validate(record.settings), OVERHEAD
-        if version:
-            blob = record.artifacts[version]
-            model = same.active.model if same else kind.open(artifact.decode(blobs.read(self._store, blob)))
-            size += max(blob.size, getattr(model, "nbytes", 0))
+    def _entry(self, kind: AnyKind, record: ModelRecord, held: _Entry | None, now: float) -> _Entry:
+        settings, size, source = kind.settings.model_validate(record.settings), OVERHEAD, ""
+        if record.version:
+            blob = record.artifacts[record.version]
+            same = held and held.holds(record)
+            model = (
+                held.active.model
+                if held and same
+                else kind.open(artifact.decode(blobs.read(self._store, blob)))
+            )
+            size, source = size + max(blob.size, getattr(model, "nbytes", 0)), blob.id
         elif kind.unfitted:
             model = kind.unfitted(settings)
         else:
             raise models.not_fitted(record)
-        return _Entry(Active(record.id, version, settings, model), record.settings, size, now)
+        return _Entry(
+            Active(record.id, record.version or 0, settings, model, source), record.settings, size, now
+        )

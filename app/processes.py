@@ -1,9 +1,11 @@
 """Child processes that never outlive their parent."""
 
 import os
+import selectors
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -38,10 +40,28 @@ def work_in_background() -> int:
     return replies
 
 
+def has_output(child: subprocess.Popen[bytes], seconds: float) -> bool:
+    """Wait until the child replies or ends. `select.select` would fail once a process has 1,024 files open."""
+    with selectors.DefaultSelector() as waiting:
+        waiting.register(child.stdout or -1, selectors.EVENT_READ)
+        return bool(waiting.select(seconds))
+
+
 def end(child: subprocess.Popen[bytes]) -> None:
     """Kill a child, close its pipes and wait for it."""
     with child:
         child.kill()
+
+
+def exit_with_parent() -> None:
+    """In a spawned child that may be too busy to see its input close."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(0)
+
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
 
 
 def listen_to_parent(on_line: Callable[[bytes], object], on_end: Callable[[], object]) -> None:

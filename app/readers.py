@@ -13,12 +13,13 @@ import orjson
 
 from app.limits import MB
 from app.overload import Pool
-from app.processes import end, spawn
+from app.processes import end, has_output, spawn
 from models_store.errors import Unavailable
 from services.face import Json
 
 # A child that has had no work for this many seconds is ended, and its memory given back.
 IDLE = 120
+MAX_SECONDS = 600
 # Until then glibc reuses large buffers. Mapping them afresh for each upload would cost as much as parsing.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * MB), "MALLOC_TRIM_THRESHOLD_": str(128 * MB)}
 
@@ -44,12 +45,12 @@ class Readers:
             requests.write(orjson.dumps(request | {"size": len(data)}, option=orjson.OPT_APPEND_NEWLINE))
             requests.write(data)
             requests.flush()
-            line = replies.readline()
+            line = replies.readline() if has_output(child, MAX_SECONDS) else b""
         if not line.endswith(b"\n"):
             end(child)
             raise Unavailable(
-                "The process that read this upload died, perhaps for lack of memory. The upload may have been "
-                "stored: send it again with its Idempotency-Key, or in smaller parts."
+                f"Reading this upload took over {MAX_SECONDS} s, or its process died, perhaps for lack of memory. "
+                "It may have been stored: send it again with its Idempotency-Key."
             )
         timer = threading.Timer(IDLE, lambda: self._retire(child, timer))
         timer.daemon = True

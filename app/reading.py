@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 import orjson
 
 from app.logs import set_up_logging
-from app.processes import work_in_background
+from app.processes import exit_with_parent, work_in_background
 from app.settings import Settings
 from app.web.errors import problem
 from models_store.store import Store
@@ -15,6 +15,7 @@ from models_store.store import Store
 
 def main() -> None:
     set_up_logging()
+    exit_with_parent()
     settings = Settings()
     store = Store(settings.store)
     with os.fdopen(work_in_background(), "wb") as replies:

@@ -29,6 +29,8 @@ class Runtime:
         self.queued: LRUCache[str, bool] = LRUCache(self.limits.max_waiting_fits)
         # Many, because they mostly wait, and because commits that wait together share one sync.
         self._waiting = Pool(48, 2000, "store calls")
+        # Each may hold all the rows of a model.
+        self.downloads = Pool(2, 50, "downloads and plots")
         # Few, because each may hold a large body and its arrays. A map view asks for some 50 tiles at once.
         self._computing = Pool(2, 250, "large queries")
 

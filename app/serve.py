@@ -48,10 +48,12 @@ def serve(settings: Settings, listener: socket.socket) -> None:
     for each in STOP_SIGNALS:
         signal.signal(each, lambda number, _: stopping.append(number))
 
-    def start(job: Job) -> BaseProcess:
+    def start(slot: int, job: Job) -> BaseProcess:
         # Held back until the child has let go of our handlers.
         signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-        process = multiprocessing.get_context("fork").Process(target=_child, args=(job, settings, listener))
+        process = multiprocessing.get_context("fork").Process(
+            target=_child, name=str(slot), args=(job, settings, listener)
+        )
         process.start()
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         return process
@@ -59,7 +61,7 @@ def serve(settings: Settings, listener: socket.socket) -> None:
     with tempfile.TemporaryDirectory(prefix="robocast-metrics-") as metrics:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
         jobs: list[Job] = [*[_api] * settings.workers, *[_fits] * bool(settings.fit_workers)]
-        children = [start(job) for job in (*jobs, *[_demos] * settings.demo)]
+        children = [start(*each) for each in enumerate([*jobs, *[_demos] * settings.demo])]
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         logger.info(
             "Robocast is at http://%s:%d, with its API at /docs. Ctrl-C stops it.", host, settings.port
@@ -72,7 +74,7 @@ def serve(settings: Settings, listener: socket.socket) -> None:
                     logger.warning(
                         "%s ended with status %s. Starting another.", _title(job), children[i].exitcode
                     )
-                    children[i] = start(job)
+                    children[i] = start(i, job)
             time.sleep(0.25)
 
         logger.info("Shutting down.")
@@ -113,7 +115,11 @@ def _api(settings: Settings, listener: socket.socket) -> None:
     # What the imports make stays for good. Collecting it would slow the start, and later stall queries.
     gc.disable()
     import uvicorn
+    from prometheus_client import values
 
+    # A worker goes on with the metrics files of the one that it replaces, so that dead ones leave none behind.
+    slot = multiprocessing.current_process().name
+    values.ValueClass = values.MultiProcessValue(lambda: slot)
     from app.main import create_app
     from app.web.connection import Connection
 

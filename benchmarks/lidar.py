@@ -12,12 +12,12 @@ import time
 
 import numpy as np
 import torch
-from benchmarks.report import against, duration, table
 from sklearn.ensemble import ExtraTreesRegressor
 from threadpoolctl import threadpool_limits
 from websockets.asyncio.client import connect
 
 from app.formats.json_text import encode
+from benchmarks.report import against, duration, table
 from services.lidar.fit import fit
 from services.lidar.history import History
 from services.lidar.settings import LidarSettings

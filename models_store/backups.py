@@ -7,6 +7,7 @@ three lengths followed by its space, key and value, and last three zero lengths.
 import gzip
 import os
 import re
+import secrets
 import struct
 import tempfile
 import time
@@ -16,9 +17,9 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from models_store import blobs, workers
+from models_store import blobs, models, workers
 from models_store.errors import Conflict, Damaged, Unusable
-from models_store.models import RECORDS
+from models_store.models import RECORDS, ModelRecord
 from models_store.store import FORMAT_AT, PAGE, RESTORING, Store, Transaction, require_readable
 
 LENGTHS = struct.Struct("<HHI")
@@ -72,6 +73,7 @@ def restore(store: Store, path: Path) -> int:
             tx.drop(space)
         tx.put(*RESTORING, b"")
 
+    store.restoring = True
     store.transact(begin)
     entries: list[Entry] = []
     size = 0
@@ -100,8 +102,14 @@ def _leftovers(store: Store) -> set[str]:
 
 
 def _put(entries: list[Entry], tx: Transaction) -> None:
-    for entry in entries:
-        tx.put(*entry)
+    for space, key, value in entries:
+        if space.startswith(RECORDS):
+            # Robots may hold ids of batches made after the backup. Those must never name other rows.
+            model = ModelRecord.model_validate_json(value)
+            model.batches += 10**6 + secrets.randbelow(10**8)
+            models.save(tx, model)
+        else:
+            tx.put(space, key, value)
 
 
 def _is_backup(path: Path) -> bool:

@@ -31,8 +31,9 @@ class Blob(BaseModel):
 class Staging:
     """Writes blobs, and on exit discards those that were not adopted."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, to_free_space: bool = False) -> None:
+        """With `to_free_space`, the blobs replace larger ones, so even a full Redis should take them."""
+        self._store, self._to_free_space = store, to_free_space
         self._ids: list[str] = []
 
     def __enter__(self) -> Self:
@@ -57,11 +58,21 @@ class Staging:
                 pieces.append((blob.id, start // PIECE, data[start : start + PIECE]))
                 size += len(pieces[-1][2])
                 if size >= COMMIT_SIZE:
-                    self._store.transact(partial(_write_pieces, pieces))
+                    self._store.transact(partial(self._write_pieces, pieces))
                     pieces, size = [], 0
         if pieces:
-            self._store.transact(partial(_write_pieces, pieces))
+            self._store.transact(partial(self._write_pieces, pieces))
         return written
+
+    def _write_pieces(self, pieces: list[tuple[str, int, bytes]], tx: Transaction) -> None:
+        if self._to_free_space:
+            # A full Redis lets through a commit that removes something, be it a key that does not exist.
+            tx.delete(STAGED, "")
+        for blob_id, number, piece in pieces:
+            if number and tx.get(STAGED, blob_id) is None:
+                raise Outdated
+            tx.put(STAGED, blob_id, str(time.time()).encode())
+            tx.put(_space(blob_id), f"{number:06d}", piece)
 
 
 def adopt(tx: Transaction, blob: Blob) -> None:
@@ -90,14 +101,6 @@ def sweep(store: Store, now: float) -> None:
 
 def _space(blob_id: str) -> str:
     return f"blob/{blob_id}"
-
-
-def _write_pieces(pieces: list[tuple[str, int, bytes]], tx: Transaction) -> None:
-    for blob_id, number, piece in pieces:
-        if number and tx.get(STAGED, blob_id) is None:
-            raise Outdated
-        tx.put(STAGED, blob_id, str(time.time()).encode())
-        tx.put(_space(blob_id), f"{number:06d}", piece)
 
 
 def _discard(ids: list[str], tx: Transaction) -> None:

@@ -135,7 +135,7 @@ def finish(tx: Transaction, mine: Job, error: str | None = None) -> None:
         job.progress = 1
         _end(tx, job, "done")
     elif error is None:
-        job.status, job.progress = "queued", 0
+        job.status, job.progress, job.started = "queued", 0, None
         _save(tx, job)
     else:
         job.error = error
@@ -194,8 +194,9 @@ def _end(tx: Transaction, job: Job, status: Status) -> None:
         model.next_job = None
     else:
         now = time.time()
-        _count(tx, job, now - (job.started or now))
-        model.current_job, model.rest_until = None, now + REST * (now - (job.started or now))
+        seconds = now - (job.started or now)
+        _count(tx, job, seconds)
+        model.current_job, model.rest_until = None, now + min(REST * seconds, expiry.HOUR)
         if model.next_job:
             _save(tx, get(tx, model.next_job).model_copy(update={"due": model.rest_until}))
     models.save(tx, model)

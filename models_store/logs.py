@@ -4,7 +4,7 @@ An entry is a chunk, under the number of the last batch in it. Functions that ta
 record that they are given, and leave saving it to the caller.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 
 from models_store import blobs, models
@@ -48,24 +48,37 @@ def clear(tx: Transaction, model: ModelRecord, log: str) -> None:
     model.logs[log] = LogState(rewrites=model.log(log).rewrites + 1)
 
 
-def read(
-    store: Store, model: ModelRecord, log: str = OBSERVATIONS, after: int = 0, batches: bool = False
-) -> Arrays:
-    """The rows that the log held when the record was read; no columns if there were none.
+def read(store: Store, model: ModelRecord, log: str = OBSERVATIONS, after: int = 0) -> Arrays:
+    return read_each(store, model, [log], after)[log]
+
+
+def read_each(store: Store, model: ModelRecord, names: Sequence[str], after: int = 0) -> dict[str, Arrays]:
+    """The rows that each log held when the record was read; no columns if there were none.
 
     Args:
         after: Leave out the entries that end at or before this batch number.
-        batches: Add the column `chunks.BATCH`, each row's batch number.
 
     Raises:
-        Outdated: Rows have been removed or merged since.
+        Outdated: Rows were removed or merged before they could be read.
     """
-    parts = [
-        chunk.read(store, number if batches else None)
-        for number, chunk in entries(store, model, log, after + 1)
-    ]
+    listed = {log: listing(store, model, log, after + 1) for log in names}
+    found = {
+        number: chunk.read(store)
+        for number, chunk in smallest_first(item for each in listed.values() for item in each)
+    }
+    return {log: join([found[number] for number, _ in listed[log]]) for log in names}
+
+
+def listing(store: Store, model: ModelRecord, log: str, start: int = 0) -> list[tuple[int, Chunk]]:
+    """`entries`, all as they were when the record was read."""
+    found = list(entries(store, model, log, start))
     require_unchanged(models.find(store, model.kind, model.name), model, log)
-    return join(parts)
+    return found
+
+
+def smallest_first(listed: Iterable[tuple[int, Chunk]]) -> list[tuple[int, Chunk]]:
+    """The order to read in. Merges remove only small chunks, so those that come during a long read do no harm."""
+    return sorted(listed, key=lambda item: item[1].size)
 
 
 def read_last(store: Store, model: ModelRecord, log: str, rows: int) -> Arrays:
@@ -101,11 +114,18 @@ def put(tx: Transaction, model: ModelRecord, log: str, number: int, chunk: Chunk
     tx.put(model.space(f"log/{log}"), _key(number), chunk.encode())
 
 
-def remove(tx: Transaction, model: ModelRecord, log: str, number: int, chunk: Chunk) -> None:
-    if isinstance(chunk.content, Blob):
-        blobs.drop(tx, chunk.content.id)
-        tx.delete(model.space(f"blobs/{log}"), chunk.content.id)
-    tx.delete(model.space(f"log/{log}"), _key(number))
+def remove(tx: Transaction, model: ModelRecord, log: str, old: Mapping[int, Chunk]) -> None:
+    """Raises `Outdated` unless these entries are still as they were read."""
+    addresses = [(model.space(f"log/{log}"), _key(number)) for number in old]
+    tx.prefetch(addresses)
+    for address, chunk in zip(addresses, old.values(), strict=True):
+        entry = tx.get(*address)
+        if entry is None or Chunk.decode(entry) != chunk:
+            raise Outdated
+        tx.delete(*address)
+        if isinstance(chunk.content, Blob):
+            blobs.drop(tx, chunk.content.id)
+            tx.delete(model.space(f"blobs/{log}"), chunk.content.id)
 
 
 def batch_id(model: ModelRecord, number: int) -> str:

@@ -11,22 +11,31 @@ SPACE = "receipts"
 
 
 class Receipt(BaseModel):
-    """`digest` identifies the rows, and `job` is the fit that the upload asked for."""
+    """Attributes:
+    digest: Identifies the rows.
+    sent: Identifies the request, whose bytes may be read as other rows once the settings have changed.
+    job: The fit that the upload asked for.
+    """
 
     batch: str | None
     accepted: int
     skipped: int
     total: int
+    columns: dict[str, str]
     digest: str = ""
+    sent: str = ""
     job: str | None = None
 
 
-def recall(reader: Reader, space: str, key: str, digest: str) -> Receipt | None:
+def find(reader: Reader, space: str, key: str) -> Receipt | None:
     value = reader.get(space, key)
-    if value is None:
-        return None
-    receipt = Receipt.model_validate_json(value)
-    if receipt.digest != digest:
+    return None if value is None else Receipt.model_validate_json(value)
+
+
+def recall(reader: Reader, space: str, key: str, digest: str, sent: str) -> Receipt | None:
+    """The receipt of this very upload, if it was stored before."""
+    receipt = find(reader, space, key)
+    if receipt and receipt.digest != digest and not (sent and receipt.sent == sent):
         raise Conflict(
             f"The Idempotency-Key {key!r} was used for a different upload. Give each upload its own key."
         )

@@ -1,7 +1,7 @@
 """Changes to a log other than appending: taking rows out, and merging small entries.
 
-Each is worked out from a reading of the log, and then applied in a transaction. Appends in between do not
-disturb it, so a robot that never stops posting cannot hold it up.
+Each is worked out from a reading of the log, and then applied in a transaction. Only a change to the
+very entries that it replaces disturbs it, so a robot that never stops posting cannot hold it up.
 """
 
 import re
@@ -27,7 +27,6 @@ MERGED_AT_ONCE = 2000
 class Rewrite:
     """Entries to take out of a log and to put into it, by number."""
 
-    basis: ModelRecord
     log: str
     old: dict[int, Chunk] = field(default_factory=dict)
     new: dict[int, Chunk] = field(default_factory=dict)
@@ -44,9 +43,7 @@ class Rewrite:
 
     def apply(self, tx: Transaction, model: ModelRecord) -> None:
         """Changes the record, and leaves saving it to the caller."""
-        logs.require_unchanged(model, self.basis, self.log)
-        for number, chunk in self.old.items():
-            logs.remove(tx, model, self.log, number, chunk)
+        logs.remove(tx, model, self.log, self.old)
         for number, chunk in self.new.items():
             logs.put(tx, model, self.log, number, chunk)
         state = model.log(self.log)
@@ -63,7 +60,7 @@ def without_batch(
     parsed = re.fullmatch(r"b([0-9]{1,12})-\w+", batch)
     wanted = int(parsed[1]) if parsed else 0
     for log in among if logs.batch_id(model, wanted) == batch else ():
-        rewrite = Rewrite(model, log)
+        rewrite = Rewrite(log)
         for number, chunk in islice(logs.entries(store, model, log, wanted, page=1), 1):
             if chunk.merged:
                 columns = chunk.read(store, number)
@@ -81,8 +78,8 @@ def edited(
     store: Store, staging: Staging, model: ModelRecord, log: str, edit: Callable[[Arrays], Arrays]
 ) -> Rewrite:
     """`edit` gets the columns of each entry, and returns them as they should be. It must keep every column."""
-    rewrite = Rewrite(model, log)
-    for number, chunk in logs.entries(store, model, log):
+    rewrite = Rewrite(log)
+    for number, chunk in logs.smallest_first(logs.listing(store, model, log)):
         columns = chunk.read(store, number if chunk.merged else None)
         left = edit(columns)
         if any(left[name].tobytes() != column.tobytes() for name, column in columns.items()):
@@ -108,7 +105,7 @@ def _merge_some(store: Store, note: str) -> bool:
     more = len(found) == MERGED_AT_ONCE
 
     with Staging(store) as staging:
-        rewrite = Rewrite(basis, log)
+        rewrite = Rewrite(log)
         for run in _runs(found):
             parts = [(number, chunk, chunk.read(store, number)) for number, chunk in run]
             for _, group in groupby(parts, lambda part: layout_of(part[2])):

@@ -81,6 +81,8 @@ class Store:
 
     def __init__(self, url: str) -> None:
         self.backend: Backend = connect(url)
+        # While a restore is under way, only it may write.
+        self.restoring = False
         self._committing = threading.Lock()
         self._waiting: list[tuple[Callable[[Transaction], Any], Future[Any]]] = []
 
@@ -140,7 +142,9 @@ class Store:
                 # One value is consistent with itself. More are checked even when there is nothing to write.
                 if not (tx.writes or tx.drops or len(tx.seen) > 1):
                     return results
-                if self.backend.commit(tx.seen, tx.drops, tx.writes):
+                if self.backend.commit(
+                    tx.seen if self.restoring else {RESTORING: None} | tx.seen, tx.drops, tx.writes
+                ):
                     return results
             if contended and time.monotonic() > deadline:
                 raise Unavailable(BUSY)

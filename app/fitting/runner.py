@@ -1,7 +1,6 @@
 """Seeing one job through: take it, watch its child process, and record how it ended."""
 
 import os
-import select
 import subprocess
 import threading
 import time
@@ -12,7 +11,7 @@ from functools import partial
 import orjson
 
 from app.logs import logger
-from app.processes import end, spawn
+from app.processes import end, has_output, spawn
 from models_store import jobs, models
 from models_store.errors import Unavailable
 from models_store.jobs import Job
@@ -84,7 +83,7 @@ class Runner:
         progress, next_beat = 0.0, time.monotonic() + BEAT
         deadline = time.monotonic() + self._max_seconds
         while time.monotonic() < deadline:
-            if select.select([child.stdout], [], [], max(next_beat - time.monotonic(), 0))[0]:
+            if has_output(child, next_beat - time.monotonic()):
                 line = child.stdout.readline()
                 if not line:
                     raise EOFError

@@ -18,6 +18,7 @@ from models_store.workers import Worker
 
 # A running job without a heartbeat for this many seconds has lost its worker.
 SILENCE = 8.0
+NUDGE_EVERY = 5.0
 
 
 def start_sweeps(store: Store, queue: FitQueue, slots: int) -> None:
@@ -31,7 +32,7 @@ def start_sweeps(store: Store, queue: FitQueue, slots: int) -> None:
         blobs.sweep(store, time.time())
 
     _every(workers.REPORT_EVERY, report)
-    _every(0.25, partial(send_due_jobs, store, queue))
+    _every(0.25, Dispatcher(store, queue).look)
     _every(1, Lifeguard(store).look)
     _every(2, partial(rewrites.merge_untidy, store))
     _every(60, tidy)
@@ -40,15 +41,36 @@ def start_sweeps(store: Store, queue: FitQueue, slots: int) -> None:
             _every(1, partial(kind.sweep, store))
 
 
-def send_due_jobs(store: Store, queue: FitQueue) -> None:
-    """Queue automatic fits whose time has come, and any job whose message was lost."""
-    if not queue.backlog():
-        waiting = list(jobs.open_jobs(store))
-        busy = {job.model_id: job.id for job in waiting if job.attempts}
-        for job in sorted(waiting, key=lambda job: (not job.asked, job.due)):
-            free = job.status == "queued" and busy.get(job.model_id, job.id) == job.id
-            if free and (job.asked or job.due <= time.time()):
-                queue.send(job.id, urgent=job.asked)
+class Dispatcher:
+    """Queues automatic fits whose time has come, and any job whose message was lost."""
+
+    def __init__(self, store: Store, queue: FitQueue) -> None:
+        self._store, self._queue = store, queue
+        self._nudged: list[Job] = []
+        self._next_nudge = 0.0
+
+    def look(self) -> None:
+        if not self._queue.backlog():
+            for job in self._ready():
+                self._queue.send(job.id, urgent=job.asked)
+        elif time.monotonic() > self._next_nudge:
+            # The queue may never empty, so the oldest job of each sort is put among the urgent ones, once.
+            ready = self._ready()
+            oldest = [
+                job for asked in (True, False) for job in [each for each in ready if each.asked == asked][:1]
+            ]
+            for job in oldest:
+                if job not in self._nudged:
+                    self._queue.send(job.id, urgent=True)
+            self._nudged, self._next_nudge = oldest, time.monotonic() + NUDGE_EVERY
+
+    def _ready(self) -> list[Job]:
+        waiting = sorted(jobs.open_jobs(self._store), key=lambda job: (not job.asked, job.due))
+        started = {job.model_id: job.id for job in waiting if job.attempts}
+        free = (
+            job for job in waiting if job.status == "queued" and started.get(job.model_id, job.id) == job.id
+        )
+        return [job for job in free if job.asked or job.due <= time.time()]
 
 
 class Lifeguard:

@@ -49,6 +49,9 @@ def configure(store: Store, kind: AnyKind, name: str, changes: Json) -> bool:
             if refit and kind.check and _position(model) != _position(basis):
                 raise Outdated
             _refuse_new_meaning(model, settings, changed)
+            if not settings.auto_fit and model.next_job and not jobs.get(tx, model.next_job).asked:
+                jobs.cancel(tx, model.next_job)
+                model = models.get(tx, kind.name, name)
             model.settings = values
             if refit and (model.log().rows or model.artifacts):
                 save_changed(tx, model)
@@ -93,7 +96,7 @@ def read_inputs(store: Store, kind: AnyKind, name: str) -> tuple[ModelRecord, Lo
 
     def attempt() -> tuple[ModelRecord, Logs]:
         model = models.get(store, kind.name, name)
-        return model, {log: logs.read(store, model, log) for log in kind.inputs}
+        return model, logs.read_each(store, model, kind.inputs)
 
     return again_if_outdated(attempt)
 
@@ -122,8 +125,8 @@ def delete(store: Store, kind: AnyKind, name: str) -> None:
 
 
 def _position(model: ModelRecord) -> tuple[object, ...]:
-    """Equal for two records if they have the same settings and rows. Only the last item grows with appends."""
-    return model.id, model.settings, model.log().rewrites, model.log().rows
+    """Equal for two records if the settings are, and no rows were added. Only the last item grows with appends."""
+    return model.id, model.settings, model.batches
 
 
 def _check_stored(

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from app.formats.columns import Rows
@@ -30,7 +30,7 @@ class Upload:
         replace: A batch's id, or "all".
         key: The idempotency key.
         fit: Whether the caller asks for a fit too.
-        digest: Tells a repeat from other rows under the same key.
+        sent, digest: Of the request and of its rows, to tell a repeat from other rows under the same key.
     """
 
     rows: Rows
@@ -39,10 +39,11 @@ class Upload:
     replace: str | None = None
     key: str | None = None
     fit: bool = False
-    digest: str = field(init=False, default="")
+    sent: str = ""
+    digest: str = ""
 
     def __post_init__(self) -> None:
-        if self.key:
+        if self.key and not self.digest:
             digest = hashlib.sha256(repr((self.log, self.replace, self.rows.skipped)).encode())
             for name, column in sorted(self.rows.columns.items()):
                 digest.update(repr((name, column.dtype.str, column.shape)).encode())
@@ -129,7 +130,9 @@ def _commit(
         accepted=row_count(columns),
         skipped=upload.rows.skipped,
         total=model.log(upload.log).rows,
+        columns=dict(upload.rows.sources),
         digest=upload.digest,
+        sent=upload.sent,
         job=job,
     )
     if upload.key:
@@ -139,14 +142,10 @@ def _commit(
 
 def _earlier(reader: Reader, model: ModelRecord, upload: Upload) -> Receipt | None:
     return (
-        receipts.recall(reader, model.space(receipts.SPACE), upload.key, upload.digest)
+        receipts.recall(reader, model.space(receipts.SPACE), upload.key, upload.digest, upload.sent)
         if upload.key
         else None
     )
-
-
-def receipt_reply(receipt: Receipt, rows: Rows) -> Json:
-    return receipt.model_dump(exclude={"digest", "job"}) | {"columns": dict(rows.sources)}
 
 
 def append(tx: Transaction, kind: AnyKind, model: ModelRecord, chunk: Chunk, layout: Layout, log: str) -> str:
@@ -198,13 +197,12 @@ def _remove(
     """Apply the planned rewrites in one commit. The reply counts the rows of the first."""
 
     def attempt() -> Json:
-        with Staging(store) as staging:
+        with Staging(store, to_free_space=True) as staging:
             planned = plan(staging, models.get(store, kind.name, name))
 
             def commit(tx: Transaction) -> Json:
                 model = models.get(tx, kind.name, name)
                 for rewrite in planned:
-                    logs.require_unchanged(model, rewrite.basis, rewrite.log)
                     if rewrite.old:
                         rewrite.apply(tx, model)
                         records.save_changed(tx, model)

@@ -88,10 +88,12 @@ def router_for(kind: AnyKind) -> Router:
         It shows the version that answers queries.
         """
         active = await call.runtime.models.active(kind, name)
-        _, logs = await call.runtime.io(records.read_inputs, call.runtime.store, kind, name)
-        picture = await call.runtime.compute(
-            lambda: plots.render(lambda figure: kind.draw(figure, active, logs))
-        )
+
+        def draw() -> bytes:
+            _, logs = records.read_inputs(call.runtime.store, kind, name)
+            return plots.render(lambda figure: kind.draw(figure, active, logs))
+
+        picture = await call.runtime.downloads.run(draw)
         return Response(picture, media_type="image/png", headers={"Robocast-Version": str(active.version)})
 
     @router.route("DELETE", "/{name}", Role.ADMIN, status=204)

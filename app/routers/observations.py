@@ -28,7 +28,6 @@ from app.web.routing import Body, Router
 from app.web.uploads import take_upload
 from models_store import models
 from models_store.errors import NotFound, Unavailable
-from services.arrays import row_count
 from services.errors import InvalidInput, TooLarge
 from services.face import Json
 
@@ -74,13 +73,20 @@ def router_for(kind: AnyKind) -> Router:
         The rows come back in the order of their uploads and at full precision, as a file that uploads again
         unchanged. JSON has at most as many rows as a query.
         """
-        rows = await call.runtime.io(records.read_observations, call.runtime.store, kind, name, last)
-        if format != "json":
-            data = await call.runtime.compute(lambda: write_table(rows, kind.columns, format))
-            return download(data, f"{name}.{format}", MEDIA_TYPES[format])
-        if row_count(rows) > (most := call.runtime.limits.max_query_rows):
-            raise TooLarge(f"That is over {most:,} rows (max_query_rows). Use ?last=, or CSV or Parquet.")
-        return await call.runtime.compute(lambda: Reply({name: spelled_out(rows[name]) for name in rows}))
+        store, most = call.runtime.store, call.runtime.limits.max_query_rows
+
+        def export() -> Response:
+            if (
+                format == "json"
+                and min(models.get(store, kind.name, name).log().rows, last or most + 1) > most
+            ):
+                raise TooLarge(f"That is over {most:,} rows (max_query_rows). Use ?last=, or CSV or Parquet.")
+            rows = records.read_observations(store, kind, name, last)
+            if format == "json":
+                return Reply({column: spelled_out(rows[column]) for column in rows})
+            return download(write_table(rows, kind.columns, format), f"{name}.{format}", MEDIA_TYPES[format])
+
+        return await call.runtime.downloads.run(export)
 
     @router.route("DELETE", "", Role.ADMIN, reply=Removed)
     async def remove_observations(

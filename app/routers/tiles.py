@@ -79,7 +79,7 @@ def tile_router(
         ) -> Response:
             active = await call.runtime.models.active(kind, name)
             draw, key = view(call, active, options)
-            identity = repr((active.id, active.version, key, layer, z, x, y, form))
+            identity = repr((active.artifact, key, layer, z, x, y, form))
             tag = f'"{hashlib.sha256(identity.encode()).hexdigest()[:24]}"'
             # A refit changes the tile at the same address, so a cached copy must be checked each time.
             headers = {

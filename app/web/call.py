@@ -74,7 +74,9 @@ class Call(Request):
             name = "max_body_bytes"
         else:
             return
-        raise TooLarge(f"The body is over the limit of {getattr(limits, name) / MB:g} MB ({name}). Send it in parts.")
+        raise TooLarge(
+            f"The body is over the limit of {getattr(limits, name) / MB:g} MB ({name}). Send it in parts."
+        )
 
     def _has_type(self, media_type: bytes) -> bool:
         return self.fields.get(b"content-type", b"").lower().startswith(media_type)

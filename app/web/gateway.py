@@ -18,7 +18,7 @@ from app.logs import logger
 from app.runtime import Runtime
 from app.web.access import Access, Role, require
 from app.web.call import Call, Socket
-from app.web.errors import WrongMethod, problem, problem_reply
+from app.web.errors import Relayed, WrongMethod, problem, problem_reply
 from app.web.replies import Reply
 from app.web.routing import WEBSOCKET, Route
 from models_store.errors import NotFound, Unavailable
@@ -83,7 +83,7 @@ class Gateway:
             reply = result if isinstance(result, Response) else Reply(result, route.status)
         except Exception as error:
             reply = problem_reply(error)
-            if isinstance(error, Unavailable):
+            if isinstance(error, Unavailable | Relayed) and reply.status_code == 503:
                 metrics.STORE_ERRORS.inc()
         finally:
             if call is not None and call.held:

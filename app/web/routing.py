@@ -113,7 +113,9 @@ class Parameters:
 
     def bind(self, connection: HTTPConnection, path: dict[str, str]) -> dict[str, Any]:
         text = connection.scope["query_string"]
-        query = self._query(parse_qsl(text.decode("utf-8", "replace"), keep_blank_values=True)) if text else {}
+        query = (
+            self._query(parse_qsl(text.decode("utf-8", "replace"), keep_blank_values=True)) if text else {}
+        )
         for name in self._headers:
             if name in connection.headers:
                 path[name] = connection.headers[name]

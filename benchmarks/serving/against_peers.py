@@ -4,7 +4,6 @@ import time
 from statistics import median
 
 from benchmarks.report import against, duration, megabytes, table
-
 from benchmarks.serving import worlds
 from benchmarks.serving.bare import query_of
 from benchmarks.serving.load import KEY, drive, wire

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 
 import orjson
-from benchmarks.report import against, duration, megabytes, table
 
 from app.formats.json_text import encode, spelled_out
 from app.kinds import KINDS
+from benchmarks.report import against, duration, megabytes, table
 from benchmarks.serving import worlds
 from benchmarks.serving.bare import query_of
 from benchmarks.serving.load import KEY, Result, drive, wire

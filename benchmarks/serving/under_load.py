@@ -5,11 +5,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from benchmarks.report import against, duration, table
 
 from app.formats.json_text import encode
 from app.formats.tables import write_table
 from app.kinds import KINDS
+from benchmarks.report import against, duration, table
 from benchmarks.serving import worlds
 from benchmarks.serving.load import KEY, Link, drive, paced, wire
 from benchmarks.serving.models import fitted_world, timed

@@ -11,11 +11,17 @@ local function values(space) return 'robocast:values:' .. space end
 local function keys(space) return '{KEYS}' .. space end
 local function before(space) return 'robocast:snapshot:before:' .. space end
 local function aside(name) return 'robocast:snapshot:aside:' .. name end
+-- Lease a name to the token ARGV[1] for ARGV[2] ms. Removing first lets that work on a full Redis.
+local function take(name)
+    if redis.call('EXISTS', name) == 1 then return false end
+    redis.call('DEL', name)
+    return redis.call('SET', name, ARGV[1], 'PX', ARGV[2])
+end
 local function forget_snapshot()
     for _, space in ipairs(redis.call('SMEMBERS', changed)) do
         redis.call('UNLINK', before(space), aside(values(space)), aside(keys(space)))
     end
-    redis.call('UNLINK', changed, moved, reader)
+    redis.call('UNLINK', changed, moved)
 end
 """
 
@@ -72,19 +78,16 @@ if leftovers and not watched then forget_snapshot() end
 return 1
 """
 
-TAKE_TURN = "return redis.call('SET', turn, ARGV[1], 'NX', 'PX', ARGV[2]) and 1 or 0"
+TAKE_TURN = "return take(turn) and 1 or 0"
 END_TURN = "if redis.call('GET', turn) == ARGV[1] then redis.call('DEL', turn) end"
 
 # For the rest, ARGV is the reader's token and the length of its lease, then a space and a cursor.
 BEGIN_SNAPSHOT = """
-if redis.call('EXISTS', reader) == 1 then return 0 end
--- A full Redis must still give a backup, and lets a script write once it has removed something.
-redis.call('DEL', reader)
+if not take(reader) then return 0 end
 forget_snapshot()
-redis.call('SET', reader, ARGV[1], 'PX', ARGV[2])
 return 1
 """
-END_SNAPSHOT = "if redis.call('GET', reader) == ARGV[1] then forget_snapshot() end"
+END_SNAPSHOT = "if redis.call('GET', reader) == ARGV[1] then forget_snapshot() redis.call('DEL', reader) end"
 
 # A page is the next cursor, empty at the end, and then pairs of key and value.
 _PAGE = """

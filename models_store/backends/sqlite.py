@@ -1,6 +1,7 @@
 """The embedded store: one SQLite file, shared by the processes of one machine."""
 
 import fcntl
+import os
 import sqlite3
 import threading
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
@@ -13,6 +14,9 @@ from models_store.errors import Full, Unavailable, Unusable
 
 if TYPE_CHECKING:
     from huey import Huey
+
+# Seconds to wait for another writer.
+TURN = 10.0
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (space TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, UNIQUE (space, key))
@@ -59,7 +63,17 @@ class SqliteBackend:
         # Always taken. Waiters wake at once, where SQLite's own lock has them sleep and poll. It also keeps
         # a checkpoint (part of a commit) from racing another writer, which can corrupt SQLite before 3.51.3.
         with Path(f"{self.path}.lock").open("ab", buffering=0) as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                # flock has no timeout. A lock that comes too late ends with the waiter's copy of the descriptor.
+                waiter = threading.Thread(target=_lock_and_close, args=(os.dup(lock.fileno()),), daemon=True)
+                waiter.start()
+                waiter.join(TURN)
+                if waiter.is_alive():
+                    raise Unavailable(
+                        "Another process keeps the store locked. Nothing was changed."
+                    ) from None
             yield
 
     def commit(
@@ -122,6 +136,11 @@ class SqliteBackend:
                     "The store's disk is full. Free some space, or delete old observations."
                 ) from error
             raise Unavailable(f"The store failed: {error}.") from error
+
+
+def _lock_and_close(descriptor: int) -> None:
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    os.close(descriptor)
 
 
 def _value(database: sqlite3.Connection, address: Address) -> bytes | None:

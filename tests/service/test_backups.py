@@ -6,10 +6,10 @@ import threading
 import pytest
 
 from app.kinds import KINDS
-from models_store import backups
+from models_store import backups, models
 from models_store.errors import Conflict, Damaged, Unavailable, Unusable
 from models_store.store import Store
-from tests.support.calls import ended, fit, fitted, ok, post
+from tests.support.calls import ended, fit, fitted, ok, post, refusal
 from tests.support.examples import example_queries
 from tests.support.servers import Server, robocast
 
@@ -40,6 +40,7 @@ def test_every_kind_moves_from_sqlite_to_redis_and_back(demo_server, redis_serve
     for source, target in zip(stores, stores[1:], strict=False):  # noqa: RUF007
         assert robocast("backup", tmp_path / "backup", store=source).returncode == 0
         assert robocast("restore", tmp_path / "backup", store=target).returncode == 0
+    later = ok(post(api, f"{path}/observations", door()))["batch"]
     with Server(stores[-1]) as server:
         assert everything(server.api, models) == expected
         assert ok(post(server.api, f"{path}/observations", door(opens=20), {"Idempotency-Key": "k"})) == first
@@ -47,6 +48,8 @@ def test_every_kind_moves_from_sqlite_to_redis_and_back(demo_server, redis_serve
             ok(server.api.delete(f"{path}/observations", params={"batch": first["batch"]}))["total"] == 2000
         )
         assert fit(server.api, path) == 3
+        ok(post(server.api, f"{path}/observations", door()))
+        refusal(server.api.delete(f"{path}/observations", params={"batch": later}), 404)
 
 
 def test_a_backup_under_load_is_one_instant(store_url, tmp_path):
@@ -90,7 +93,9 @@ def test_a_backup_under_load_is_one_instant(store_url, tmp_path):
 def backup(tmp_path):
     source = Store(f"sqlite:///{tmp_path}/source.db")
     source.prepare()
-    source.transact(lambda tx: tx.put("models/hypertime", "door", b"record"))
+    source.transact(
+        lambda tx: models.save(tx, models.ModelRecord(kind="hypertime", name="door", settings={}))
+    )
     backups.write(source, tmp_path / "backup")
     return tmp_path / "backup"
 
@@ -123,6 +128,8 @@ def test_only_an_interrupted_restore_can_be_repeated_and_it_is_not_served(store_
         backups.restore(store, backup)
     with pytest.raises(Unusable, match="not finished"):
         store.prepare()
+    with pytest.raises(Unavailable):
+        Store(store_url).transact(lambda tx: tx.put("an", "upload", b""))
     assert backups.restore(store, backup) == 1
     store.prepare()
     with pytest.raises(Conflict, match="already holds"):

@@ -7,6 +7,7 @@ import sys
 
 import yaml
 
+from app.limits import Limits
 from tests.support.calls import fitted, needs, ok, refusal
 from tests.support.servers import ROOT, Process, Redis, Server, environment, eventually, robocast
 
@@ -21,6 +22,7 @@ def settings_of(service, store):
             r"\$\{\w+:(?:-(.*)|\?.*)}", lambda m: KEY if m[1] is None else m[1], value
         )
         for name, value in SERVICES[service]["environment"].items()
+        if value
     }
     return filled | {"store": store}
 
@@ -32,7 +34,9 @@ def test_compose_accepts_the_file_only_with_a_key(tmp_path):
 
     def check(**settings):
         command = ["docker-compose", "config", "--quiet"]
-        return subprocess.run(command, cwd=tmp_path, env=environment(**settings), capture_output=True, text=True)
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment(**settings), capture_output=True, text=True
+        )
 
     assert check(api_key=KEY).returncode == 0
     assert "ROBOCAST_API_KEY" in check().stderr
@@ -43,6 +47,13 @@ def test_redis_is_private_and_on_a_volume_and_workers_can_be_scaled():
     assert SERVICES["redis"]["volumes"] == ["redis:/data"]
     # Either would stop `--scale worker=N`.
     assert not {"ports", "container_name"} & set(SERVICES["worker"])
+
+
+def test_every_limit_is_passed_on():
+    for service in ("api", "worker"):
+        assert {f"ROBOCAST_{name.upper()}" for name in Limits.model_fields} <= set(
+            SERVICES[service]["environment"]
+        )
 
 
 def test_the_services_upload_fit_and_answer_and_pass_their_health_checks(tmp_path, door):

@@ -164,6 +164,7 @@ def test_a_full_store_refuses_uploads_and_loses_nothing(store_url, door):
             assert "disk" in refusal(reply, 503) or "full" in refusal(reply, 503)
         assert api.get(f"{path}/observations").text.count("\n") - 1 == acknowledged
         if store_url.startswith("redis"):
+            assert ok(api.delete(f"{other}/observations", params={"before": "2024-03-05T00:00Z"}))["removed"]
             assert api.delete(other).status_code == 204
         set_room(None)
         assert ok(post(api, f"{path}/observations", door(rows=1000)))["total"] == acknowledged + 1000

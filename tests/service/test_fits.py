@@ -83,6 +83,14 @@ def lone_server(store_url):
         yield running
 
 
+def test_turning_auto_fit_off_cancels_the_fit_that_it_had_queued(lone_server):
+    api, path = lone_server.api, new_path("hypertime")
+    ok(post(api, f"{path}/observations", {"t": 1, "a": 1}))
+    assert ok(api.get(path))["fitting"]
+    changed = ok(api.put(path, json={"auto_fit": False}))
+    assert (changed["fitting"], changed["job"]["status"]) == (False, "cancelled")
+
+
 def test_jobs_wait_for_a_worker_and_can_be_cancelled(lone_server, store_url, door):
     api = lone_server.api
     path, doomed = created(api, "hypertime"), created(api, "hypertime")

@@ -108,6 +108,14 @@ def test_a_repeated_key_gets_the_first_reply_and_stores_nothing(each_api, path):
     assert stored(each_api, path)["t"] == [1, 2, 1, 2]
 
 
+def test_a_repeat_is_known_after_a_change_of_settings(each_api, path):
+    ok(each_api.put(path, json={"timezone": "Asia/Tokyo"}))
+    first = ok(upload(each_api, path, ["2024-07-01T12:00:00"], key="k"))
+    for zone in ("Europe/Berlin", None):
+        ok(each_api.put(path, json={"timezone": zone}))
+        assert ok(upload(each_api, path, ["2024-07-01T12:00:00"], key="k")) == first
+
+
 def test_keys_and_batches_of_a_deleted_model_mean_nothing_to_its_successor(each_api, path):
     old = ok(upload(each_api, path, [1], key="k"))["batch"]
     assert each_api.delete(path).status_code == 204

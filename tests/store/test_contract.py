@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from models_store.errors import Unusable
+from models_store.backends import sqlite
+from models_store.errors import Unavailable, Unusable
 from models_store.store import FORMAT, Store
 
 
@@ -68,6 +69,17 @@ def test_concurrent_changes_all_count_and_a_failing_one_harms_no_other(store, st
     assert results[::5] == [-i for i in range(0, 300, 5)]
     assert sorted(count for count in results if count > 0) == list(range(1, 241))
     assert store.get("s", "count") == b"240"
+
+
+def test_a_writer_that_keeps_sqlite_locked_makes_others_give_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "TURN", 0.1)
+    store = Store(f"sqlite:///{tmp_path}/store.db")
+    store.prepare()
+    with store.backend.turn(True), pytest.raises(Unavailable, match="locked"):
+        write(store, "s", a=b"1")
+    monkeypatch.undo()
+    write(store, "s", b=b"2")
+    assert list(store.scan("s")) == [("b", b"2")]
 
 
 def test_a_store_of_a_newer_format_is_refused(store):

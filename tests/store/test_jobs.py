@@ -1,8 +1,10 @@
 import pytest
 
+from app.fitting import sweeps
 from models_store import jobs, models
 from models_store.blobs import Staging
 from models_store.models import ModelRecord
+from models_store.queue import FitQueue
 
 
 @pytest.fixture
@@ -49,6 +51,19 @@ def test_a_worker_that_was_given_up_for_dead_cannot_publish(store, request_fit):
     assert publish(store, slow) is None
     assert publish(store, fresh) == 1
     assert jobs.get(store, job_id).status == "done"
+
+
+def test_a_job_without_a_message_is_queued_once_even_if_the_queue_never_empties(
+    store, request_fit, monkeypatch
+):
+    monkeypatch.setattr(sweeps, "NUDGE_EVERY", -1)
+    queue = FitQueue(store)
+    queue.send("another", urgent=False)
+    request_fit()
+    dispatcher = sweeps.Dispatcher(store, queue)
+    dispatcher.look()
+    dispatcher.look()
+    assert queue.backlog() == 2
 
 
 def test_a_cancelled_job_cannot_publish(store, request_fit):

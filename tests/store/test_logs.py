@@ -82,6 +82,26 @@ def test_merged_entries_keep_their_rows_and_each_batch_can_still_be_taken_back(s
     assert record(store).log().rows == len(rows["t"])
 
 
+def test_a_merge_during_a_long_read_or_removal_does_not_spoil_it(store, monkeypatch):
+    singles = [{"t": np.array([1e6])}] * logs.LOOSE
+    append(store, {"t": np.arange(200_000.0)}, *singles * 40)
+    rewrites.merge_untidy(store)
+    read_blob = blobs.read
+
+    def slowly(store, blob):
+        if blob.size > rewrites.MERGED_SIZE:
+            append(store, *singles * 40)
+            rewrites.merge_untidy(store)
+        return read_blob(store, blob)
+
+    monkeypatch.setattr(blobs, "read", slowly)
+    assert len(logs.read(store, record(store))["t"]) == 200_000 + 40 * logs.LOOSE
+    with Staging(store) as staging:
+        newer = lambda columns: {name: rows[columns["t"] >= 10] for name, rows in columns.items()}  # noqa: E731
+        change(store, rewrites.edited(store, staging, record(store), OBSERVATIONS, newer).apply)
+    assert record(store).log().rows == 199_990 + 120 * logs.LOOSE
+
+
 def test_only_blobs_that_nobody_adopted_are_swept(store):
     staging = Staging(store)
     adopted, orphan = staging.write(b"a" * 5_000_000), staging.write(b"b")
