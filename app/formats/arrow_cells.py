@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.formats.cells import BadCell, Cells, refuse
-from app.formats.clock import from_clock, unix_seconds
+from app.formats.clock import from_clock
 from app.formats.columns import ReadOptions
 from app.formats.dates import text_times
 from app.formats.numbers import text_numbers
@@ -41,15 +41,15 @@ def first_texts(cells: Cells) -> pa.ChunkedArray:
 
 
 def times(cells: pa.ChunkedArray, options: ReadOptions, decimal_comma: bool | None) -> tuple[Floats, bool]:
-    """Unix seconds, and whether the cells were bare numbers."""
+    """Unix seconds and False, or the cells as they are and True if they are bare numbers."""
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return _timestamps(cells, options), False
     if cells.type != _TEXT:
-        return unix_seconds(numbers(cells)), True
+        return numbers(cells), True
     with suppress(BadCell):
         # The first few cells save trying every date as a number.
         text_numbers(cells[:100], decimal_comma)
-        return unix_seconds(text_numbers(cells, decimal_comma)), True
+        return text_numbers(cells, decimal_comma), True
     return text_times(cells.combine_chunks(), options), False
 
 
@@ -87,6 +87,13 @@ def distinct_texts(cells: pa.ChunkedArray) -> tuple[list[str], NDArray[Any]]:
         cells = pc.if_else(pc.is_nan(cells), None, cells)
     encoded = as_text(cells).fill_null("").combine_chunks().dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def are_whole_days(cells: Cells) -> bool:
+    """Whether the cells near the top are dates, with no time of day other than midnight."""
+    text = as_text(as_arrow(cells[:1000]))
+    timed = pc.match_substring_regex(text, r"[1-9]0?:|:0?[1-9]|\dT\d{4}|\d{9}")
+    return not pc.any(timed, min_count=0).as_py()
 
 
 def date_and_clock(day: Cells, clock: Cells) -> pa.ChunkedArray | None:

@@ -42,7 +42,7 @@ class _Scan:
 def read_beams(data: bytes, limits: Limits, topic: str | None, frame: str | None, pose: str | None) -> Rows:
     """Beams for occupancy: 2D from level lasers, and otherwise 3D."""
     placed, readings, sources = _placed(data, limits, topic, frame, pose, with_origins=True)
-    flat = all(scan.is_laser for scan in placed) and np.median([abs(s.pose[2, 2]) for s in placed]) > _LEVEL
+    flat = all(scan.is_laser for scan in placed) and _all_level(placed)
     with reading("bag"), np.errstate(all="ignore"):
         beams = [
             _flat_beams(scan, limits)
@@ -99,6 +99,14 @@ def _placed(
             )
     names = ", ".join(topic.name for topic in topics)
     return placed, readings, {"topic": names, "frame": placing.frame, "pose": ", ".join(sorted(used))}
+
+
+def _all_level(placed: Sequence[_Scan]) -> bool:
+    """Each laser is judged apart, so that a quick level one does not outvote one that looks at the floor."""
+    upright: dict[str, list[float]] = {}
+    for scan in placed:
+        upright.setdefault(scan.message.header.frame_id, []).append(abs(scan.pose[2, 2]))
+    return all(np.median(values) > _LEVEL for values in upright.values())
 
 
 def _readings(message: Any) -> int:

@@ -17,6 +17,11 @@ DAY = 86_400
 _EPOCH = datetime(1970, 1, 1)
 _YEAR_2 = (datetime(2, 1, 1) - _EPOCH).total_seconds()
 
+# A spreadsheet's count of days, from 1968 to 2105.
+DAY_COUNTS = (25_000, 75_000)
+# The range of each pair of digits in YYYYMMDDhhmmss.
+_DIGIT_PAIRS = ((19, 20), (0, 99), (1, 12), (1, 31), (0, 24), (0, 59), (0, 59))
+
 
 def unix_seconds(numbers: Floats) -> Floats:
     """Seconds from s, ms, µs or ns. The largest number gives the unit of them all. NaN stays NaN."""
@@ -34,6 +39,31 @@ def unix_seconds(numbers: Floats) -> Floats:
         # A float64 has already lost the last digits. Whole microseconds equal the same time in other units.
         return np.rint(numbers / 1e3) / MICROSECONDS
     return numbers / per_second
+
+
+def look_like_dates(numbers: Floats, expected: bool) -> bool:
+    """Whether a column is all day counts, or all dates without separators such as 202403140930.
+
+    Args:
+        expected: Something else says that it holds dates, so forms that are also likely seconds count too.
+    """
+    low, high = np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
+    if DAY_COUNTS[0] <= low <= high <= DAY_COUNTS[1]:
+        # A time of day leaves a fraction that is whole seconds of a day, and finer than a logger's microseconds.
+        return expected or (_are_whole(numbers * DAY) and not _are_whole(numbers * MICROSECONDS))
+    for pairs in range(2 if expected else 4, len(_DIGIT_PAIRS) + 1):
+        if 19 * 100 ** (pairs - 1) <= low <= high < 21 * 100 ** (pairs - 1):
+            known = numbers[~np.isnan(numbers)]
+            # A few Unix seconds of the 2030s can pass for YYYYMMDDhh, but more than a day's worth cannot.
+            if (known % 1).any() or (pairs == 5 and len(np.unique(known)) <= 25):
+                return False
+            digits = (known // 100**i % 100 for i in reversed(range(pairs)))
+            return all(a <= d.min() and d.max() <= b for d, (a, b) in zip(digits, _DIGIT_PAIRS, strict=False))
+    return False
+
+
+def _are_whole(numbers: Floats) -> bool:
+    return not (np.abs(numbers - np.rint(numbers)) > 1e-3).any()
 
 
 def zone_named(name: str) -> ZoneInfo:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.formats.cells import EMPTY_WORDS, BadCell, refuse
-from app.formats.clock import DAY, MICROSECONDS, from_clock, unix_seconds
+from app.formats.clock import DAY, DAY_COUNTS, MICROSECONDS, from_clock, unix_seconds
 from app.formats.columns import ReadOptions
 from app.formats.numbers import text_numbers
 from services.arrays import Bools, Floats, Ints
@@ -70,6 +70,11 @@ def text_times(text: pa.Array, options: ReadOptions) -> Floats:
     seconds = from_clock(parts.micros(options.date_order), parts.known, parts.local, options.timezone)
     if is_number.any():
         numbers = text_numbers(pa.chunked_array([pc.if_else(is_number, text, "")]))
+        refuse(
+            (numbers >= DAY_COUNTS[0]) & (numbers <= 2100_12_31) & parts.known.any(),
+            "stands among dates, and looks like a spreadsheet's day count or a date without separators. "
+            "Write it as the others are",
+        )
         seconds = np.where(is_number, unix_seconds(numbers), seconds)
     return seconds
 
@@ -142,7 +147,8 @@ class _Parts:
             ((hour > 23) & ~midnight)
             | (minute > 59)
             | (second > 60)
-            | (east_hours > 23)
+            # No zone is further out, and 13:00-14:00 is a span of time.
+            | (east_hours > (12 if found["sign"] == "-" else 14))
             | (east_minutes > 59)
         )
         if found["half"]:
@@ -158,7 +164,7 @@ class _Parts:
 
     def micros(self, date_order: str | None) -> Ints:
         """Microseconds since 1970, in UTC or on the local clock."""
-        refuse(self.bad_clock, "has an impossible time of day")
+        refuse(self.bad_clock, "has an impossible time of day or UTC offset")
         day, month, note = self.day, self.month, ""
         if self.either_order.any():
             month_first = (date_order or self._order()) == "mdy"

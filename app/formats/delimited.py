@@ -1,6 +1,7 @@
 """CSV, TSV and their relatives."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -26,6 +27,7 @@ NEEDS_APOSTROPHE = r"(?s)^[=+\-@#'＝＋－＠]|^[\s\p{Z}\p{Cc}]|[\s\p{Z}\p{Cc}]
 _SEPARATORS = ",;\t|"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _NUMBER = re.compile(r"[+-]?\d*\.?\d*(?:[eE][+-]?\d+)?")
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
 # A comment starts with #, and so do a spreadsheet's errors, such as #N/A and #DIV/0!.
 _SHEET_ERROR = r"^#(N/A|[A-Z/0]+[!?]|#+)$"
 
@@ -155,6 +157,9 @@ def _read_tidy(layout: _Layout, matches: list[Match], lines: int) -> Table | Non
     """None unless every row is full and the numbers are plain."""
     if len(layout.first) != len(layout.headers) or not layout.headers[-1]:
         return None
+    # A decimal comma in one column casts doubt on 1.234 in another.
+    if any(_DECIMAL_COMMA.fullmatch(layout.first[i].strip()) for found in matches for i in found.places):
+        return None
     types = {}
     for found in matches:
         for i in found.places:
@@ -211,9 +216,8 @@ def _read_as_text(layout: _Layout, matches: list[Match], lines: int) -> Table:
             raise _too_many_cells(layout, layout.header_row + too_long[0].number) from None
         raise InvalidInput("A row is longer than 1 MB. Look for a quote that is never closed.") from None
     numbers = layout.header_row + 1 + np.delete(np.arange(len(table) + len(long_comments)), long_comments)
-    if layout.quoted and len(table) + len(long_comments) < lines and _count(layout.body, '"') % 2:
-        last = layout.header_row + len(table) + len(long_comments)
-        raise InvalidInput(f"A quote is opened and never closed, in or before row {last}.")
+    if layout.quoted and len(table) + len(long_comments) < lines:
+        _check_quotes(layout)
 
     keep = ~_not_data(table, layout, matches)
     if not keep.all():
@@ -223,6 +227,17 @@ def _read_as_text(layout: _Layout, matches: list[Match], lines: int) -> Table:
     if layout.quoted:
         cells = {i: _unquoted(text) for i, text in cells.items()}
     return Table(matches, _unescaped(cells, matches), lambda i: int(numbers[i]), layout.separator == ";")
+
+
+def _check_quotes(layout: _Layout) -> None:
+    """Arrow lets a stray quote run on to the next one, which makes one cell of all the rows between."""
+    text = io.TextIOWrapper(pa.BufferReader(layout.body), "utf-8", "replace", newline="")
+    row = layout.header_row + 1
+    try:
+        for _ in csv.reader(text, delimiter=layout.separator, strict=True):
+            row += 1
+    except csv.Error:
+        raise InvalidInput(f"A quote is opened and never closed, in row {row}.") from None
 
 
 def _not_data(table: pa.Table, layout: _Layout, matches: list[Match]) -> Bools:
@@ -253,6 +268,11 @@ def _check_row_lengths(table: pa.Table, layout: _Layout, matches: list[Match], n
     beyond = [cells for cells in table.columns[named:] if cells.null_count < len(cells)]
     if not (fits := _all_empty(beyond, len(table))).all():
         raise _too_many_cells(layout, numbers[fits.argmin()])
+    if layout.separator == " " and (short := table.column(named - 1).is_null().to_numpy()).any():
+        raise InvalidInput(
+            f"Row {numbers[short.argmax()]} has fewer cells than the header's {named}, and spaces do not show "
+            "which is missing. Write NaN for a missing value, and put quotes around a header with a space."
+        )
     last = max((i for found in matches if not found.column.may_be_empty for i in found.places), default=0)
     if table.column(last).null_count:
         row = numbers[table.column(last).is_null().to_numpy().argmax()]

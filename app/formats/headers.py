@@ -17,15 +17,21 @@ HEADER_ROWS = 200
 # "x (mm)" must not be read as metres.
 _DECORATION = re.compile(r"^[#%/\s]+|[(\[](?:m|s|rad)[)\]]\s*$|[\s_-]+")
 _LONGEST_HEADER = 256
+_CLOCK_KEY = re.compile(r"(?:local|utc|start)?time(?:ofday|local|utc|[(\[].*)?|hour(?:ofday)?|hr")
 
 
 @dataclass(frozen=True)
 class Match:
-    """Where a column is: in one header, in numbered ones, or in a date and a time of day."""
+    """Where a column is: in one header, in numbered ones, or in a date and a time of day.
+
+    Attributes:
+        clock: An unused header beside a lone `date` that may hold its time of day, such as `Time (UTC)`.
+    """
 
     column: Column
     places: tuple[int, ...]
     headers: tuple[str, ...]
+    clock: str | None = None
 
     @property
     def numbers(self) -> list[int]:
@@ -75,7 +81,11 @@ def match(headers: Sequence[str], wanted: Sequence[Column], options: ReadOptions
         places = _candidates(column, headers, keys, options)
         if places:
             places = _settle(column, places, headers, keys)
-            matches.append(Match(column, tuple(places), tuple(headers[i].strip() for i in places)))
+            clock = _unused_clock(headers, options) if [keys[i] for i in places] == ["date"] else None
+            names = tuple(headers[i].strip() for i in places)
+            matches.append(
+                Match(column, tuple(places), names, None if column.name in options.columns else clock)
+            )
         elif _needed(column, options):
             raise _missing(column, headers, options)
     return matches
@@ -120,8 +130,20 @@ def _candidates(column: Column, headers: Sequence[str], keys: list[str], options
     if (chosen := options.columns.get(column.name)) is not None:
         return [i for i, header in enumerate(headers) if header.strip() == chosen] or called([chosen])
     taken = {key(header) for header in options.columns.values()}
-    free = ([i for i in called(names) if keys[i] not in taken] for names in ([column.name], column.aliases))
-    return next(filter(None, free), [])
+
+    def free(names: Iterable[str]) -> list[int]:
+        return [i for i in called(names) if keys[i] not in taken]
+
+    own = free([column.name])
+    # Beside another column of times, a capital T is as likely to be a temperature.
+    if column.type == "time" and any(headers[i].strip() == "T" for i in own):
+        return free(column.aliases) + own
+    return own or free(column.aliases)
+
+
+def _unused_clock(headers: Sequence[str], options: ReadOptions) -> str | None:
+    taken = {key(header) for header in options.columns.values()}
+    return next((h.strip() for h in headers if _CLOCK_KEY.fullmatch(key(h)) and key(h) not in taken), None)
 
 
 def _stem(header_key: str) -> str:

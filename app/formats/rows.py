@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.formats.cells import LONGEST_TEXT, BadCell, Cells, Nested, refuse
-from app.formats.clock import unix_seconds
+from app.formats.clock import look_like_dates, unix_seconds
 from app.formats.columns import Column, ReadOptions, Rows
 from app.formats.headers import Match, ambiguous, key, shown
 from app.formats.unpack import check_unpacked
@@ -20,9 +20,6 @@ from services.errors import InvalidInput, TooLarge
 _NUMBER_TYPES = {float, int, type(None)}
 INFINITIES = {"inf": np.inf, "-inf": -np.inf}
 
-# Where dates are expected, numbers that all lie in one of these spans are a spreadsheet's count of days or
-# YYYYMMDD, and not seconds in 1970.
-_DATES_AS_NUMBERS = ((25_000, 75_000), (1900_01_01, 2100_12_31))
 _DATE_HEADERS = ("date", "datetime", "ds")
 
 
@@ -120,6 +117,8 @@ def _is_empty(values: NDArray[Any]) -> Bools:
 
 def _parts(match: Match, table: Table) -> list[tuple[str, "Cells | Nested"]]:
     parts = [(header, table.cells[i]) for header, i in zip(match.headers, match.places, strict=True)]
+    if match.clock is not None:
+        _check_needs_no_clock(match, parts[0][1])
     if match.column.numbered or len(parts) == 1:
         return parts
     from app.formats.arrow_cells import date_and_clock
@@ -133,6 +132,17 @@ def _parts(match: Match, table: Table) -> list[tuple[str, "Cells | Nested"]]:
     return [(match.source, joined)]
 
 
+def _check_needs_no_clock(match: Match, cells: "Cells | Nested") -> None:
+    from app.formats.arrow_cells import are_whole_days
+
+    if not isinstance(cells, Nested) and are_whole_days(cells):
+        raise InvalidInput(
+            f"The column {shown(match.source)} has no time of day, and {shown(match.clock)} may hold it. If so, "
+            f"call that column time and write it as 09:30. To use the dates alone, add "
+            f"?columns={match.column.name}:{match.source[:60]}."
+        )
+
+
 def _read(
     column: Column, header: str, cells: "Cells | Nested", table: Table, options: ReadOptions, query: bool
 ) -> NDArray[Any]:
@@ -142,8 +152,7 @@ def _read(
         if column.type == "text":
             values = _texts(flat, options.limits)
         elif column.type == "time":
-            dates_expected = key(header) in _DATE_HEADERS or (table.workbook and key(header) != "t")
-            values = _times(flat, table, options, dates_expected)
+            values = _times(flat, table, options, None if key(header) == key(column.name) else key(header))
         else:
             values = _numbers(flat, table, truth=column.type == "number")
             _check_size(values, column, options.limits)
@@ -174,24 +183,27 @@ def _check_size(values: Floats, column: Column, limits: Limits) -> None:
         refuse(np.abs(values) > most, f"is more than {most:g} m from the origin (max_coordinate)")
 
 
-def _times(cells: Cells, table: Table, options: ReadOptions, dates_expected: bool) -> Floats:
+def _times(cells: Cells, table: Table, options: ReadOptions, alias: str | None) -> Floats:
+    """`alias` is the header's key. Under the column's own name it is None, and numbers are never doubted."""
+    values: Floats
     if isinstance(cells, list) and set(map(type, cells)) <= _NUMBER_TYPES:
-        seconds, bare = unix_seconds(np.array(cells, np.float64)), True
+        values, bare = np.array(cells, np.float64), True
     else:
         from app.formats import arrow_cells
 
         arrow = arrow_cells.as_arrow(cells)
-        seconds, bare = arrow_cells.times(
+        values, bare = arrow_cells.times(
             arrow, options, table.decimal_comma if arrow.type == "string" else None
         )
-    spans = _DATES_AS_NUMBERS if bare and dates_expected else ()
-    if any(not ((seconds < low) | (seconds > high)).any() for low, high in spans):
+    if not bare:
+        return values
+    if alias is not None and look_like_dates(values, expected=table.workbook or alias in _DATE_HEADERS):
         refuse(
-            ~np.isnan(seconds),
+            ~np.isnan(values),
             "looks like a spreadsheet's day count or a date without separators. Write dates as 2024-03-04, "
-            "or call the column t if these are seconds",
+            "or call the column t if these are Unix times",
         )
-    return seconds
+    return unix_seconds(values)
 
 
 def _numbers(cells: Cells, table: Table, truth: bool) -> Floats:

@@ -16,6 +16,7 @@ from services.errors import InvalidInput
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _VIEWS = (pa.string_view(), pa.binary_view())
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def typed_table(table: pa.Table, matches: Sequence[Match], limits: Limits) -> Table:
@@ -66,7 +67,7 @@ def _lengths(text: pa.Array) -> pa.Array:
 
 
 def _plain(cells: pa.ChunkedArray, header: str) -> pa.ChunkedArray:
-    """Text as Arrow's ordinary strings, and categories as their values."""
+    """Text as Arrow's ordinary strings, categories as their values, and durations as seconds."""
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     if kind in _TEXTS + _VIEWS:
         if kind != cells.type:
@@ -77,4 +78,7 @@ def _plain(cells: pa.ChunkedArray, header: str) -> pa.ChunkedArray:
         raise InvalidInput(
             f"The column {shown(header)} holds {shown(str(kind))}, not a single value in each row."
         )
+    if pa.types.is_duration(kind):
+        ticks = cells.cast(kind).cast(pa.int64()).cast(pa.float64(), safe=False)
+        return pc.divide(ticks, _PER_SECOND[kind.unit])
     return cells.cast(kind)

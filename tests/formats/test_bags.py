@@ -106,6 +106,13 @@ def test_other_ways_to_place_the_same_scans(others, options):
     assert_beams(beams(SCANS + others, **options), *seen(), atol=1e-5)
 
 
+def test_a_slow_tilted_laser_is_not_flattened_beside_a_level_one():
+    down = tf(0, "base_link", "down", (0, 0, 1), (0, np.pi / 6, 0), topic="/tf_static")
+    floor = laser(0.5, np.array([nan, nan, 2, nan, nan]), "down", "/down")
+    rows = beams([*SCANS, MOUNT, down, floor, *odometry()], topic="scan,down")
+    assert_allclose(rows.columns["z"][rows.columns["t"] == START + 0.5], [0], atol=1e-6)
+
+
 def test_a_laser_that_hangs_upside_down_is_not_mirrored():
     mount = tf(0, "base_link", "laser", (0.5, 0, 0.2), (np.pi, 0, 0), topic="/tf_static")
     assert_beams(beams([*SCANS, mount, *odometry()]), *seen(way=-1), atol=1e-5)

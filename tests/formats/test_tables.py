@@ -151,7 +151,7 @@ def test_rows_with_an_empty_value_are_skipped_in_an_upload_and_refused_in_a_quer
         ('t,a,note\n1,2,"5 inch\n3,4,x\n', "never closed"),
         ('t,a\n1,"1,234"\n', "'1,234' could have decimals or thousands"),
         ("t;a\n1.5;1,234\n", "could have decimals or thousands"),
-        ('t,a\n# b, c, d,"e\n1,2\n', "never closed, in or before row 2"),
+        ('t,a\n# b, c, d,"e\n1,2\n', "never closed, in row 2"),
         ("t;a\n1;987\n2;1.234\n", "Row 3.*could have decimals or thousands"),
         ("t;a\n1;1,5\n2;2.5\n", "Row 2.*not a number|Row 3.*decimal comma"),
         ('{"t": [1, 2], "a": 1}', "t has 2, a has 1"),
@@ -166,6 +166,13 @@ def test_rows_with_an_empty_value_are_skipped_in_an_upload_and_refused_in_a_quer
         (workbook([["t", "a"], [], [1, "#DIV/0!"]]), "Row 3, column 'a': '#DIV/0!'"),
         (workbook([["t", "a"], [1, date(2024, 1, 5)]]), "Row 2, column 'a'.*not a number"),
         (workbook([["t", "a"], [time(9), 1]]), "not a time"),
+        ("timestamp,T,value\n1710421500,21.5,40", "could be t: 'timestamp', 'T'.*columns=t:timestamp"),
+        ("Date,Time (UTC),a\n2024-03-14,09:30,4", "'Date' has no time of day, and 'Time .UTC.' may"),
+        (workbook([["Date", "Hour", "a"], [date(2024, 3, 14), 9, 4]]), "'Hour' may hold it"),
+        ("t  air temp  a  b\n1  20  3  4", "Row 2 has fewer cells than the header's 5"),
+        ("t a b\n1 2 3\n2   4", "Row 3 has fewer cells"),
+        ('t,a,note\n1,2,"5 wide\n2,3,x\n3,4,"7 wide\n4,5,y', "never closed, in row 2"),
+        ("t\ta\n1,5\t987\n2,5\t2.345", "could have decimals or thousands"),
         (workbook([["Timestamp", "a"], [45365.5, 1]]), "day count"),
         (workbook([["t", "a"], ["1,5", 7], ["2,5", "2.000"]]), "could have decimals or thousands"),
         (arrow({"t": [1], "a": [1]})[:-20], "Arrow data is damaged"),
@@ -314,3 +321,16 @@ def test_a_spreadsheet_runs_no_exported_text():
     cells = [line.split(b",")[0] for line in data.split(b"\n")[1:-1]]
     assert cells == [f'"\'{text}"'.encode() for text in ids[:-1]] + [b'"plain"']
     assert read(data, TRACKS).columns["id"].tolist() == ids
+
+
+def test_an_hour_beside_whole_times_or_chosen_dates_is_ignored():
+    assert_columns(read("date,hour,a\n1970-01-02 09:00,9,4", timezone="UTC"), t=[33 * 3600], a=[4])
+    assert_columns(read("date,hour,a\n1710421500,9,4"), t=[1710421500], a=[4])
+    assert_columns(
+        read("date,hour,a\n1970-01-02,9,4", timezone="UTC", columns={"t": "date"}), t=[86400], a=[4]
+    )
+
+
+def test_durations_are_seconds():
+    data = parquet({"t": pa.array([500, 1500], pa.duration("ms")), "a": [1, 2]})
+    assert_columns(read(data), t=[0.5, 1.5], a=[1, 2])

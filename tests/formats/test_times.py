@@ -83,6 +83,19 @@ def test_spellings(cell, expected):
         (["9999-12-31"], {}, "outside the years"),
         ([45365.5], {"header": "Date"}, "day count"),
         ([20240314], {"header": "date"}, "without separators"),
+        ([20240314], {"header": "Day", "columns": {"t": "Day"}}, "without separators"),
+        ([45365.3958333333, 45365.4375], {"header": "time"}, "day count"),
+        ([2019, 2020], {"header": "date"}, "without separators"),
+        ([202401, 202402], {"header": "ds"}, "without separators"),
+        (
+            [2024031400 + 100 * (h // 24) + h % 24 for h in range(48)],
+            {"header": "time"},
+            "without separators",
+        ),
+        ([202403140930], {"header": "time"}, "without separators"),
+        ([20240314093000], {"header": "timestamp"}, "without separators"),
+        (["2024-03-14", 45366], {}, "Row 3.*day count"),
+        (["2024-03-14 13:00-14:00"], {}, "UTC offset"),
         (["2024-03-31 02:30"], {"timezone": "Europe/Berlin"}, "never happened in Europe/Berlin"),
         (["2024-10-27 02:30"], {"timezone": "Europe/Berlin"}, "happened twice.*offset"),
         (
@@ -159,3 +172,11 @@ def test_times_in_a_query_string():
     for bad in ("soon", "", "nan", "inf", float("inf")):
         with pytest.raises(InvalidInput, match="Parameter 'from': "):
             parse_times([bad], "from", options)
+
+
+@pytest.mark.parametrize(
+    "seconds",
+    [[2019, 2020], [45365.5, 45365.123456], [2024031409], range(2024031400, 2024031460), [20241399]],
+)
+def test_seconds_that_only_resemble_dates_are_read(seconds):
+    assert_array_equal(read(*seconds, header="time"), list(seconds))
