@@ -271,7 +271,8 @@ def _check_row_lengths(table: pa.Table, layout: _Layout, matches: list[Match], n
     if layout.separator == " " and (short := table.column(named - 1).is_null().to_numpy()).any():
         raise InvalidInput(
             f"Row {numbers[short.argmax()]} has fewer cells than the header's {named}, and spaces do not show "
-            "which is missing. Write NaN for a missing value, and put quotes around a header with a space."
+            "which is missing. Write NaN for a missing value, and put quotes around a header with a space. "
+            "If the file was cut short, remove the row."
         )
     last = max((i for found in matches if not found.column.may_be_empty for i in found.places), default=0)
     if table.column(last).null_count:
