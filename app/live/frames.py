@@ -9,7 +9,7 @@ import orjson
 
 from app.formats.json_text import encode
 from app.kind import Active, AnyKind
-from app.live import events, presence_feed, trails
+from app.live import events, presence_feed, trails, witnesses
 from app.live.replies import frame_reply
 from models_store import models
 from models_store.errors import Conflict, Outdated
@@ -23,7 +23,7 @@ from services.pedestrians.scene import Scene
 from services.pedestrians.settings import Settings
 
 CAMERAS = "cameras"
-SPACES = (CAMERAS, trails.SPACE, *events.SPACES)
+SPACES = (CAMERAS, trails.SPACE, witnesses.SPACE, *events.SPACES)
 
 # Lists the cameras of all models whose trails have yet to become observations, with their last frame's arrival.
 WATCHED = "pedestrians/watched"
@@ -118,7 +118,12 @@ def take(store: Store, arrival: Arrival, frame: Frame) -> bytes:
                 tx.put(WATCHED, f"{model.name} {camera}", orjson.dumps(now))
 
             # All that a frame leaves behind is written here, and so exactly once.
-            events.record(tx, model, camera, outcome.events)
+            news = [
+                event
+                for event in outcome.events
+                if event.type != "crossing" or witnesses.is_news(tx, model, active.settings, camera, event)
+            ]
+            events.record(tx, model, camera, news)
             trails.keep(tx, arrival.kind, model, camera, outcome.pieces)
             presence_feed.take(tx, model, active.settings, camera, frame, outcome.judged)
 

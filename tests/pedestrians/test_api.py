@@ -124,6 +124,37 @@ def test_two_workers_give_the_same_ids_and_counts_as_one_and_a_crash_loses_nothi
         assert totals(other.api, shared) == totals(other.api, alone) == (1, 1)
 
 
+@pytest.mark.parametrize(
+    ("front", "back", "expected"),
+    [
+        pytest.param([(0, 0)], [(0.2, 0.2)], 1, id="one person, placed a little apart"),
+        pytest.param([(0, 0), (0, 0.4)], [(0, 0), (0, 0.4)], 2, id="a couple, seen by both"),
+        pytest.param([(0, 0)], [(0, 0.4), (0, 0)], 2, id="a couple, one hidden from the front"),
+        pytest.param([(0, -0.4)], [(0, 0.4)], 2, id="side by side, one seen by each"),
+        pytest.param([(0, 0)], [(-1, 0)], 2, id="in file, one seen by each"),
+    ],
+)
+def test_two_cameras_on_one_door_count_each_person_once(api, front, back, expected):
+    path = shop(api)
+    for camera, offsets in ("front", front), ("back", back):
+        for t in np.arange(13) / 4:
+            people = [{"id": i, "x": 3.5 + 1.2 * t + dx, "y": y} for i, (dx, y) in enumerate(offsets)]
+            ok(send(api, path, t, people, camera=camera))
+    assert totals(api, path) == (expected, 0)
+    assert [event["number"] for event in ok(api.get(f"{path}/events"))["events"]] == [1, 2][:expected]
+
+
+def test_two_people_who_meet_in_the_door_both_count_though_each_camera_sees_one(api):
+    path = shop(api)
+    for camera, track in (
+        ("front", walk((0, 3.8), (2, 6.2))),
+        ("back", walk((0, 6.2 + 0.4j), (2, 3.8 + 0.4j))),
+    ):
+        for t, people in frames_of(track):
+            ok(send(api, path, t, people, camera=camera))
+    assert totals(api, path) == (1, 1)
+
+
 def test_retries_that_race_each_other_count_once(each_api):
     path = shop(each_api)
     with ThreadPoolExecutor(4) as pool:
