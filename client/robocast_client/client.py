@@ -12,6 +12,7 @@ from robocast_client.encoding import Array, Numbers, Times
 from robocast_client.hypertime import Hypertime
 from robocast_client.lidar import Lidar
 from robocast_client.maps import Occupancy, Terrain
+from robocast_client.parts import split_fleet
 from robocast_client.pedestrians import Pedestrians
 from robocast_client.presence import Presence
 
@@ -93,7 +94,7 @@ class Robocast:
         timezone: str | None = None,
     ) -> replies.FleetReceipt:
         """Store each sample in the hypertime model that its row names."""
-        parts = uploads.parts_of(self._connection, {"name": name, "t": t, "a": a})
+        parts = uploads.parts_of(self._connection, {"name": name, "t": t, "a": a}, split_fleet)
         receipt = replies.FleetReceipt(batches={}, accepted=0, skipped=0)
         for reply in uploads.send(
             self._connection, f"{_BULK}/observations", parts, key, {"timezone": timezone}

@@ -12,7 +12,16 @@ from typing import Any
 import httpx
 
 from robocast_client.encoding import encode, parameters
-from robocast_client.errors import NotFound, RobocastError, Unavailable, error_of, not_robocast
+from robocast_client.errors import (
+    AccessDenied,
+    NotFound,
+    Refused,
+    RobocastError,
+    Unavailable,
+    error_of,
+    is_problem,
+    not_robocast,
+)
 
 logger = logging.getLogger("robocast_client")
 
@@ -102,6 +111,12 @@ class Connection:
                 error = error_of(reply)
                 if removes and in_doubt and isinstance(error, NotFound):
                     return reply
+                # Whoever turned this attempt away at the door cannot know what became of the earlier one.
+                is_barred = isinstance(error, AccessDenied) or not is_problem(reply)
+                if in_doubt and is_barred and isinstance(error, Refused) and method != "GET":
+                    raise RobocastError(
+                        f"{error} An earlier attempt may have been carried out.", error.status
+                    )
                 if not isinstance(error, Unavailable):
                     raise error
                 asked, in_doubt = _retry_after(reply), True

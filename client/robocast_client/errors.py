@@ -73,10 +73,14 @@ _BY_STATUS: dict[int, type[RobocastError]] = {
 def error_of(reply: httpx.Response) -> RobocastError:
     status = reply.status_code
     error = _BY_STATUS.get(status, RobocastError)
-    if reply.headers.get("content-type", "").startswith("application/problem+json"):
+    if is_problem(reply):
         return error(reply.json().get("detail", reply.text), status)
     # Another program's 404 says nothing about a model.
     return (Refused if error is NotFound else error)(not_robocast(reply), status)
+
+
+def is_problem(reply: httpx.Response) -> bool:
+    return bool(reply.headers.get("content-type", "").startswith("application/problem+json"))
 
 
 def not_robocast(reply: httpx.Response) -> str:

@@ -1,6 +1,8 @@
 """Cutting an upload into requests that are within the server's limits."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from itertools import compress
 from typing import Any, NamedTuple
 
 from robocast_client.encoding import encode
@@ -13,11 +15,12 @@ FILL = 0.9
 
 
 class Part(NamedTuple):
-    """`start` is the number of rows, or scans, in the parts before it."""
+    """`start` is the number of rows, or scans, before it: in the upload, or among those that `among` names."""
 
     body: bytes
     start: int = 0
     is_last: bool = True
+    among: str = ""
 
 
 def split(columns: Mapping[str, Any], max_bytes: int, max_rows: int) -> Iterator[Part]:
@@ -32,8 +35,7 @@ def split(columns: Mapping[str, Any], max_bytes: int, max_rows: int) -> Iterator
     if len({_length(column) for column in columns.values()}) > 1:
         lengths = ", ".join(f"{name} has {_length(column)}" for name, column in columns.items())
         raise InvalidInput(f"The columns differ in length: {lengths}.")
-    # Not every sequence can be sliced.
-    columns = {name: list(each) if isinstance(each, Sequence) else each for name, each in columns.items()}
+    columns = {name: _sliceable(column) for name, column in columns.items()}
     rows_in: Callable[[Any], int] = _readings if "scans" in columns else len
 
     def cut(start: int, size: int) -> tuple[bytes, float]:
@@ -51,6 +53,37 @@ def split(columns: Mapping[str, Any], max_bytes: int, max_rows: int) -> Iterator
             continue
         yield Part(body, start, start + size == count)
         start += size
+
+
+def split_fleet(columns: Mapping[str, Any], max_bytes: int, max_rows: int) -> Iterator[Part]:
+    """`split` for the rows of many models. A part holds whole models, or rows of one model only.
+
+    The server keeps keys by model. So each model's rows must begin in a part with `start` 0, whatever the
+    limits, or a repeat that is cut differently would bring them under a key that is new to it.
+    """
+    parts = split(columns, max_bytes, max_rows)
+    first = next(parts)
+    if first.is_last:
+        yield first
+        return
+    plain = json.loads(encode(columns))
+    owners = list(map(str, plain["name"]))
+    names = list(dict.fromkeys(owners))
+    if len(names) == 1:
+        yield first
+        yield from parts
+        return
+    for half in names[: len(names) // 2], names[len(names) // 2 :]:
+        is_in = list(map(set(half).__contains__, owners))
+        among = f"of {half[0]!r}" if len(half) == 1 else f"of the models from {half[0]!r} to {half[-1]!r}"
+        rows = {name: list(compress(column, is_in)) for name, column in plain.items()}
+        for part in split_fleet(rows, max_bytes, max_rows):
+            yield part._replace(among=part.among or among)
+
+
+def _sliceable(column: Any) -> Any:
+    """Not every sequence can be sliced, and pandas before 3 slices by label if the index holds floats."""
+    return list(column) if isinstance(column, Sequence) else getattr(column, "iloc", column)
 
 
 def _length(column: object) -> int:

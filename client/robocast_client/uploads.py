@@ -1,15 +1,19 @@
 """Sending the parts of an upload, so that no row is lost and none is stored twice."""
 
+import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 from robocast_client.connection import Connection
-from robocast_client.errors import IncompleteUpload, Refused, RobocastError
+from robocast_client.errors import IncompleteUpload, InvalidInput, Refused, RobocastError
 from robocast_client.parts import Part, split
 from robocast_client.replies import Receipt
 
 Reply = Mapping[str, Any]
+
+# A key travels in a header, which the server limits to 255 characters, and later parts add to it.
+_KEY = re.compile(r"(?! )[ -~]{1,200}(?<! )")
 
 
 class UploadOptions(TypedDict, total=False):
@@ -30,10 +34,12 @@ def new_key() -> str:
     return uuid.uuid4().hex
 
 
-def parts_of(connection: Connection, columns: Mapping[str, Any]) -> Iterator[Part]:
+def parts_of(
+    connection: Connection, columns: Mapping[str, Any], cut: Callable[..., Iterator[Part]] = split
+) -> Iterator[Part]:
     limits = connection.limits
     most = min(limits["max_json_bytes"], limits["max_body_bytes"])
-    yield from split(columns, min(most, connection.part_bytes or most), limits["max_upload_rows"])
+    yield from cut(columns, min(most, connection.part_bytes or most), limits["max_upload_rows"])
 
 
 def post_each(
@@ -46,9 +52,10 @@ def post_each(
         try:
             yield connection.ask("POST", path, part.body, params=params, headers=headers)
         except Refused as error:
-            if not part.start:
+            if not (part.start or part.among):
                 raise
-            where = f"In the part that follows the first {part.start:,} rows or scans"
+            after = f"that follows the first {part.start:,}" if part.start else "with the first"
+            where = f"In the part {after} rows {part.among or 'or scans'}"
             raise type(error)(f"{where}: {error}", error.status) from None
 
 
@@ -56,6 +63,10 @@ def send(
     connection: Connection, path: str, parts: Iterable[Part], key: str | None, params: Mapping[str, object]
 ) -> list[Reply]:
     """Return each part's reply. Any error but IncompleteUpload means that nothing has been stored."""
+    if key is not None and not (isinstance(key, str) and _KEY.fullmatch(key)):
+        raise InvalidInput(
+            f"`key` must be text of 1 to 200 ASCII characters with no space at either end, not {key!r:.60}."
+        )
     key, replies = key or new_key(), []
     try:
         for reply in post_each(connection, path, parts, key, params):

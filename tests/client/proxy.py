@@ -9,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 # What can become of a request. With the last four, the server carries it out.
 FAULTS = ("lose request", "cut request", "busy", "lose reply", "cut reply", "gateway timeout", "stall")
 STALL = 1.5
+# What a gateway may answer in the server's place.
+PAGES = {"login page": "200 OK", "no route": "404 Not Found", "forbidden": "403 Forbidden"}
 
 
 class LossyProxy(ThreadingHTTPServer):
@@ -43,8 +45,8 @@ class _Relay(BaseHTTPRequestHandler):
         if fault == "busy":
             self.answer("503 Service Unavailable", f"Retry-After: {self.server.retry_after}\r\n")
             return
-        if fault == "login page":
-            self.answer("200 OK")
+        if fault in PAGES:
+            self.answer(PAGES[fault])
             return
 
         self.headers.replace_header("Connection", "close")

@@ -71,6 +71,25 @@ def test_a_fleets_rows_go_in_parts_too(admin, name):
     assert [admin.hypertime(each).describe()["observations"] for each in names[:3]] == [0, 1000, 1000]
 
 
+@pytest.mark.parametrize("names", ["abcdefghijklmnopqrst", "aabbccddeeffgghhiijj", "abcdefghij" * 2])
+def test_a_fleets_upload_that_is_repeated_in_smaller_parts_stores_nothing_twice(
+    names, strict_server, connect, admin, name
+):
+    columns = [f"{name}-{each}" for each in names], np.arange(20), np.ones(20)
+    admin.upload_many(*columns, key="k")
+    receipt = connect(strict_server.url, "admin-key", part_bytes=150).upload_many(*columns, key="k")
+    assert receipt["accepted"] == 20
+    assert sum(admin.hypertime(each).describe()["observations"] for each in set(columns[0])) == 20
+
+
+def test_a_bad_value_in_a_fleets_later_part_is_located_and_can_be_mended(admin, name):
+    names, t = [f"{name}-{i % 3}" for i in range(3000)], np.arange(3000)
+    with pytest.raises(IncompleteUpload, match=rf"the first \d+ rows of '{name}-2'") as caught:
+        admin.upload_many(names, t, [1] * 2999 + ["ajar"])
+    admin.upload_many(names, t, [1] * 3000, key=caught.value.key)
+    assert [admin.hypertime(each).describe()["observations"] for each in names[:3]] == [1000] * 3
+
+
 def test_columns_of_unequal_length_are_refused_before_anything_is_stored(admin, yard):
     x, y, z = cloud(1500).T
     with pytest.raises(InvalidInput, match="x has 1499, y has 1500"):

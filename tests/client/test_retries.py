@@ -48,6 +48,22 @@ def test_an_upload_whose_replies_never_come_can_be_finished_later(proxy, connect
     assert direct.upload(1, 2, 3, key=caught.value.key)["total"] == 1
 
 
+@pytest.mark.parametrize("page", ["no route", "forbidden"])
+def test_a_retry_that_is_turned_away_does_not_claim_that_nothing_was_stored(page, proxy, connect, direct):
+    proxy.script("POST", "lose reply", page)
+    with pytest.raises(IncompleteUpload, match="may have been stored") as caught:
+        connect(proxy.url).terrain(direct.name).upload(1, 2, 3)
+    assert direct.describe()["observations"] == 1
+    assert direct.upload(1, 2, 3, key=caught.value.key)["total"] == 1
+
+
+@pytest.mark.parametrize("key", [0, "", "tür", "round 7 ", "k" * 201], ids=range(5))
+def test_a_key_that_cannot_be_sent_is_refused_before_anything_is_stored(key, direct):
+    with pytest.raises(InvalidInput, match="`key` must be"):
+        direct.upload(1, 2, 3, key=key)
+    assert direct.describe()["observations"] == 0
+
+
 def test_retry_after_is_obeyed(proxy, connect, direct):
     proxy.retry_after = "1"
     proxy.script("GET", "busy")
