@@ -37,6 +37,8 @@ def ingest(
             if kind.read
             else read_upload(data, kind.columns, options)
         )
+        if rows.labels:
+            rows = rows.ordered_as(model.log().labels if model else {})
         if kind.check:
             kind.check(rows.columns, settings)
         upload = Upload(

@@ -66,6 +66,7 @@ class Kind(Generic[S, M]):
         check_layout: Raises `Conflict` if rows of the second layout cannot join stored rows of the first.
         logs: Further logs that a fit reads, and whose batches can be taken back.
         trim: For a further log, `trim(columns, start)` is what stays of it when rows before a time are dropped.
+        newest_rows: If old rows are of no use to a fit or plot, how many of those stored last it is given.
         spaces: The names given to `ModelRecord.space` for the kind's own state, to delete with the model.
         unfitted: The model that answers as version 0, before any fit.
         sweep: Called by every fit worker about once a second.
@@ -86,6 +87,7 @@ class Kind(Generic[S, M]):
     check_layout: Callable[[Layout, Layout], None] | None = None
     logs: tuple[str, ...] = ()
     trim: Mapping[str, Callable[..., Columns]] = field(default_factory=dict)
+    newest_rows: int | None = None
     spaces: tuple[str, ...] = ()
     unfitted: Callable[[S], M] | None = None
     sweep: Callable[[Store], None] | None = None

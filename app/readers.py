@@ -29,10 +29,10 @@ class Readers:
         self._pool = Pool(2, 250, "uploads")
         self._idle: list[tuple[subprocess.Popen[bytes], threading.Timer]] = []
 
-    async def ask(self, request: Json, data: bytes) -> Json:
-        return await self._pool.run(lambda: self._ask(request, data))
+    async def ask(self, request: Json, pieces: list[bytes]) -> Json:
+        return await self._pool.run(lambda: self._ask(request, pieces))
 
-    def _ask(self, request: Json, data: bytes) -> Json:
+    def _ask(self, request: Json, pieces: list[bytes]) -> Json:
         child = self._take()
         assert child.stdin is not None
         assert child.stdout is not None
@@ -42,8 +42,10 @@ class Readers:
             open(child.stdin.fileno(), "wb", closefd=False) as requests,
             open(child.stdout.fileno(), "rb", closefd=False) as replies,
         ):
-            requests.write(orjson.dumps(request | {"size": len(data)}, option=orjson.OPT_APPEND_NEWLINE))
-            requests.write(data)
+            requests.write(
+                orjson.dumps(request | {"size": sum(map(len, pieces))}, option=orjson.OPT_APPEND_NEWLINE)
+            )
+            requests.writelines(pieces)
             requests.flush()
             line = replies.readline() if has_output(child, MAX_SECONDS) else b""
         if not line.endswith(b"\n"):

@@ -28,6 +28,7 @@ Layout = dict[str, list[int]]
 
 class LogState(BaseModel):
     """Attributes:
+    labels: The names of a column's items, from the first upload that named them.
     rewrites: Counts every change other than an append.
     loose: Small entries appended since the last merge.
     merge_from: The entries before this batch number are as merged as they will get.
@@ -35,6 +36,7 @@ class LogState(BaseModel):
 
     rows: int = 0
     layout: Layout = Field(default_factory=dict)
+    labels: dict[str, list[str]] = Field(default_factory=dict)
     rewrites: int = 0
     loose: int = 0
     merge_from: int = 0

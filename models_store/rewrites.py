@@ -50,7 +50,7 @@ class Rewrite:
         state.rewrites += 1
         state.rows -= self.removed
         if not state.rows:
-            state.layout = {}
+            state.layout, state.labels = {}, {}
 
 
 def without_batch(

@@ -7,6 +7,7 @@ import numpy as np
 from app.formats.bag import Messages, open_bag
 from app.formats.bag_timing import between, nearest
 from app.formats.bag_types import JOINTS, RANGE
+from app.formats.cells import LONGEST_TEXT
 from app.formats.columns import Rows
 from app.formats.headers import check_width
 from app.formats.unpack import check_unpacked
@@ -39,6 +40,8 @@ def read_arm(data: bytes, limits: Limits, topic: str | None) -> Rows:
     t, joints = readings[0].t, _joints(states)
     if not joints or not all(len(sensor.t) for sensor in readings):
         raise bag.unclear("The bag has no joint positions, or a sensor has no readings.")
+    if max(map(len, joints)) > LONGEST_TEXT:
+        raise InvalidInput(f"A joint's name is longer than {LONGEST_TEXT} characters.")
     check_width(2 * len(joints) + len(sensors), limits)
     check_unpacked(8 * len(t) * (2 * len(joints) + len(sensors)), limits, "The bag")
 
@@ -55,10 +58,11 @@ def read_arm(data: bytes, limits: Limits, topic: str | None) -> Rows:
         del columns["dq"]
     sources = {
         "t": sensors[0].name,
-        "q": f"{arm.name}: {', '.join(name[:100] for name in joints)}",
+        "q": arm.name,
         "ranges": ", ".join(sensor.name for sensor in sensors),
     }
-    return Rows(columns, int((~whole).sum()), sources)
+    labels = {name: list(joints) for name in ("q", "dq") if name in columns}
+    return Rows(columns, int((~whole).sum()), sources, labels=labels)
 
 
 def _joints(states: Messages) -> dict[str, Floats]:

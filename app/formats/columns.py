@@ -1,7 +1,7 @@
 """What a kind asks of a reader, and what it gets back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from app.limits import Limits
@@ -61,9 +61,27 @@ class Rows:
         skipped: Rows left out for an empty value.
         sources: The header that each column was taken from.
         extras: The fields of a JSON query that are not columns.
+        labels: For a numbered column, the names that the file gives its items, such as an arm's joints.
     """
 
     columns: Columns
     skipped: int = 0
     sources: Mapping[str, str] = field(default_factory=dict)
     extras: Mapping[str, Any] = field(default_factory=dict)
+    labels: Mapping[str, list[str]] = field(default_factory=dict)
+
+    def ordered_as(self, known: Mapping[str, list[str]]) -> "Rows":
+        """With the items of each column in the known order, if they are the same items."""
+        columns, labels = dict(self.columns), dict(self.labels)
+        for name, own in self.labels.items():
+            if sorted(own) == sorted(known.get(name, ())):
+                columns[name], labels[name] = (
+                    columns[name][:, [own.index(item) for item in known[name]]],
+                    known[name],
+                )
+        sources = {
+            name: f"{self.sources[name]}: {', '.join(labels[name])}"
+            for name in labels
+            if name in self.sources
+        }
+        return replace(self, columns=columns, labels=labels, sources={**self.sources, **sources})

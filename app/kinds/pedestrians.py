@@ -52,6 +52,8 @@ KIND: Kind[Settings, Model] = Kind(
     load="services.pedestrians.model:load",
     draw=_draw,
     demo=_demo,
+    # Many times what a fit learns from. A live site stores this many in a few days.
+    newest_rows=5_000_000,
     spaces=frames.SPACES,
     unfitted=first_day,
     sweep=lambda store: frames.sweep(KIND, store),

@@ -96,6 +96,9 @@ def read_inputs(store: Store, kind: AnyKind, name: str) -> tuple[ModelRecord, Lo
 
     def attempt() -> tuple[ModelRecord, Logs]:
         model = models.get(store, kind.name, name)
+        if kind.newest_rows:
+            newest = logs.read_last(store, model, OBSERVATIONS, kind.newest_rows)
+            return model, {OBSERVATIONS: newest} | logs.read_each(store, model, kind.logs)
         return model, logs.read_each(store, model, kind.inputs)
 
     return again_if_outdated(attempt)

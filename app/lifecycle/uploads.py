@@ -11,7 +11,7 @@ from app.lifecycle import records
 from models_store import jobs, logs, models, receipts, rewrites
 from models_store.blobs import STAGED, Blob, Staging
 from models_store.chunks import Chunk, layout_of
-from models_store.errors import NotFound
+from models_store.errors import Conflict, NotFound
 from models_store.models import OBSERVATIONS, Layout, ModelRecord
 from models_store.receipts import Receipt
 from models_store.rewrites import Rewrite
@@ -121,6 +121,11 @@ def _commit(
         rewrite.apply(tx, model)
     elif upload.replace:
         logs.clear(tx, model, upload.log)
+    for column, labels in upload.rows.labels.items():
+        if (known := model.log(upload.log).labels.setdefault(column, labels)) != labels:
+            raise Conflict(
+                f"`{column}` holds {', '.join(labels)}, but in the stored rows {', '.join(known)}."
+            )
     batch = append(tx, kind, model, chunk, layout_of(columns), upload.log) if chunk else None
     job = jobs.request(tx, model, asked=True) if upload.fit and model.log().rows else None
     if job or not chunk:

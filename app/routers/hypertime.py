@@ -43,6 +43,8 @@ QUERY_COLUMNS = (
 FEW_TIMES = 200
 # Quantiles in one reply, as a multiple of the limit on rows.
 QUANTILES_PER_ROW = 20
+# Bytes of JSON, some 2,000 rows, that take about a millisecond if no quantiles are asked for.
+PLAIN_QUERY = 32 * 1024
 
 
 @router.route("GET", "/predict", Role.READ, reply=Prediction)
@@ -82,7 +84,9 @@ async def predict_rows(call: Call, name: ModelName, params: Annotated[TableParam
             found["quantiles"] = list(found["quantiles"])
         return {"version": active.version, "t": t, **found}
 
-    return await answer_rows(call, QUERY_COLUMNS, params, active.settings, answer, extras=("quantiles",))
+    return await answer_rows(
+        call, QUERY_COLUMNS, params, active.settings, answer, ("quantiles",), PLAIN_QUERY, costly=b"quantiles"
+    )
 
 
 @router.route("GET", "/distribution", Role.READ, reply=Distribution)

@@ -39,13 +39,16 @@ class Call(Request):
         """For a parameter that needs a stronger key than its route does."""
         require(self.role, role)
 
-    async def body(self) -> bytes:
+    async def pieces(self) -> list[bytes]:
+        """The body as it arrived. Joining a large one would hold up the event loop."""
         if self._more:
-            pieces = []
+            self._pieces = []
             while self._more:
-                pieces.append(await self._next_piece())
-            self._body = b"".join(pieces)
-        return self._body
+                self._pieces.append(await self._next_piece())
+        return self._pieces
+
+    async def body(self) -> bytes:
+        return b"".join(await self.pieces())
 
     async def stream(self) -> AsyncGenerator[bytes, None]:
         while self._more:

@@ -10,12 +10,12 @@ from services.face import Json
 
 async def take_upload(call: Call, work: Callable[..., Json], *arguments: object) -> Json:
     """Run `work(store, limits, body, *arguments)`, a module's function whose arguments and result are JSON."""
-    runtime, data = call.runtime, await call.file()
+    runtime, pieces = call.runtime, [await call.file()] if call.is_multipart else await call.pieces()
     # Only small text is surely little work: a small packed file may hold millions of rows.
-    if len(data) <= SMALL_BODY and (data.isascii() or is_json(data)):
+    if sum(map(len, pieces)) <= SMALL_BODY and ((data := b"".join(pieces)).isascii() or is_json(data)):
         return await runtime.io(work, runtime.store, runtime.limits, data, *arguments)
     reply = await runtime.readers.ask(
-        {"work": f"{work.__module__}:{work.__name__}", "arguments": arguments}, data
+        {"work": f"{work.__module__}:{work.__name__}", "arguments": arguments}, pieces
     )
     if "problem" in reply:
         raise Relayed(reply["problem"])

@@ -1,5 +1,6 @@
 """The same questions put to Robocast, MLServer and BentoML, each with one worker."""
 
+import compileall
 import time
 from statistics import median
 
@@ -10,7 +11,7 @@ from benchmarks.serving.load import KEY, drive, wire
 from benchmarks.serving.models import as_arrow, as_json, fitted_world, timed
 from benchmarks.serving.peers import BentoML, MLServer
 from tests.support.calls import ok, post
-from tests.support.servers import API_WORKER, Server
+from tests.support.servers import API_WORKER, ROOT, Server
 
 HOSTED = {"hypertime": 20_000, "terrain": 100_000, "occupancy": 40_000, "lidar": 3000}
 ROUNDS = 3
@@ -109,6 +110,9 @@ def compare(folder, store, environments, seed, seconds):
 
 
 def _start_up(store, path, mlserver):
+    # As pip does for an installed package, such as the peer.
+    for package in ("app", "services", "models_store"):
+        compileall.compile_dir(ROOT / package, quiet=1)
     ours, waits, sizes = Server(store, api_key=KEY), [], []
     for _ in range(ROUNDS):
         started = time.perf_counter()

@@ -13,6 +13,7 @@ from app.formats.bag_series import read_series
 from app.limits import MB, Limits
 from services.errors import InvalidInput, TooLarge
 from tests.formats.bags import START, STORAGES, cloud, distance, header, joints, laser, pose, tf, write_bag
+from tests.support.calls import created, ok, post, refusal
 
 LIMITS = Limits()
 nan, inf = np.nan, np.inf
@@ -219,8 +220,21 @@ def test_an_arms_joints_are_lined_up_with_its_ranges(storage):
     assert_array_equal(rows.columns["dq"], [[1, -2]] * 4)
     assert_array_equal(rows.columns["ranges"], [[inf, 0.25], [-inf, 0.5], [nan, 0.75], [0.25, 1.25]])
     assert rows.skipped == 3
-    assert rows.sources["q"] == "/joint_states: shoulder, elbow"
+    assert rows.labels["q"] == ["shoulder", "elbow"]
     assert read_arm(data, LIMITS, "/range_10,/range_2").columns["ranges"][0].tolist() == [0.25, inf]
+
+
+def test_every_bag_of_a_model_stores_its_joints_in_the_first_ones_order(api):
+    path = created(api, "lidar")
+
+    def upload(**angles):
+        messages = [joints(t / 10, list(angles), list(angles.values()), [0, 0]) for t in range(3)]
+        return post(api, f"{path}/observations", write_bag("mcap", [*messages, distance(0.1, "/range", 1)]))
+
+    for reply in (upload(shoulder=1, elbow=2), upload(elbow=2, shoulder=1)):
+        assert ok(reply)["columns"]["q"] == "/joint_states: shoulder, elbow"
+    assert "wrist" in refusal(upload(shoulder=1, wrist=2), 409)
+    assert ok(api.get(f"{path}/observations?format=json"))["q"] == [[1, 2], [1, 2]]
 
 
 def test_an_angle_that_wraps_round_is_not_swept_through_zero():

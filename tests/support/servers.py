@@ -70,7 +70,7 @@ class Process:
             return self.answers()
 
         try:
-            eventually(ready)
+            eventually(ready, pause=0.01)
         except BaseException:
             self.kill()
             raise
