@@ -61,7 +61,7 @@ def read_arm(data: bytes, limits: Limits, topic: str | None) -> Rows:
         "q": arm.name,
         "ranges": ", ".join(sensor.name for sensor in sensors),
     }
-    labels = {name: list(joints) for name in ("q", "dq") if name in columns}
+    labels: dict[str, list[str]] = {name: list(joints) for name in ("q", "dq") if name in columns}
     return Rows(columns, int((~whole).sum()), sources, labels=labels)
 
 
