@@ -176,6 +176,21 @@ def test_clearance_decides_what_hangs_and_a_crate_never_does():
         assert_allclose(z, [under_branch, 0.8], atol=0.2)
 
 
+@pytest.mark.parametrize("shape", ["posts", "fence"])
+def test_narrow_things_seen_only_from_above_are_not_taken_for_branches(shape):
+    xy = np.random.default_rng(3).uniform(0, 6, (14_400, 2))
+    if shape == "posts":
+        places = np.mgrid[1:6:2, 1:6:2].reshape(2, -1).T
+        solid = np.linalg.norm(xy[:, None] - places, axis=2).min(1) < 0.075
+    else:
+        places = np.c_[np.full(9, 3), np.linspace(1.2, 4.8, 9)]
+        solid = (np.abs(xy - 3) < [0.05, 2]).all(1)
+    model = fitted(np.c_[xy, solid])
+    assert model.report["not_ground"] == 0
+    for place in places:
+        assert model.query(*(place[:, None] + np.mgrid[-2:3, -2:3].reshape(2, -1) * 0.03)).z.max() > 0.8
+
+
 def test_reflections_under_the_ground_do_not_make_it_an_overhang():
     rng = np.random.default_rng(12)
     floor = np.c_[rng.uniform(0, 6, (14_400, 2)), rng.normal(0, 0.005, 14_400)]
@@ -219,6 +234,8 @@ def test_a_cloud_that_cannot_be_a_map_is_refused_with_the_reason():
         fitted([(0, 0, 0), (0, 0, 1), (1, 1, 1)])
     with pytest.raises(InvalidInput, match="leaves nothing known"):
         fitted(COUNTRY.points, max_gap=1e-4)
+    with pytest.raises(InvalidInput, match="longitude and latitude"):
+        fitted(COUNTRY.points * [1e-5, 1e-5, 1] + [8, 47, 400])
 
 
 def test_the_published_method_answers_from_its_own_features_and_only_near_data(country):

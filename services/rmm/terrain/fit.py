@@ -24,6 +24,8 @@ POINTS_PER_CELL = 12
 LINE_DETAIL = 2
 # Heights are rounded to this share of the noise, which adds under 1% to the error.
 QUANTUM_PER_NOISE = 0.7
+# No ground has a middle half of heights that spans this many times its width. Longitude and latitude do.
+MOST_RELIEF = 100
 
 # Validation refits a few neighbourhoods of this many points, without every tenth.
 VALIDATION_SITES = 4
@@ -88,6 +90,12 @@ def _prepare(observations: Columns, settings: Settings) -> tuple[Cloud, Json]:
         cloud, not_ground = survey(points, drop_spikes), 0
     else:
         cloud, not_ground = ground_of(points, settings.clearance, settings.surface == "ground", drop_spikes)
+    width = float(np.ptp(cloud.sample[:, :2], 0).max())
+    if (relief := float(np.ptp(np.quantile(cloud.sample[:, 2], [0.25, 0.75])))) > MOST_RELIEF * width:
+        raise InvalidInput(
+            f"The cloud is {width:.3g} m wide, but its heights differ by {relief:.3g} m. "
+            "x, y and z must all be metres: project longitude and latitude, as to UTM."
+        )
     report = {"points": len(cloud.points), "spikes": cloud.spikes, "not_ground": not_ground}
     return cloud, report | {"spacing": cloud.spacing}
 

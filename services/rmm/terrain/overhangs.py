@@ -30,6 +30,13 @@ DEEPEST_HOLE = 2.5
 # ground that does not, while a crown touches only its trunk.
 EMBEDDED_SHARE = 0.15
 CONTACT_SPACINGS = 2.5
+# A post or a fence leaves a hole hardly wider than chance does, so each group of points must also show as a whole
+# that there is ground under it: by a mean depth below this, less so much over the root of its ground points.
+SEEN_DEPTH = 0.82
+DEPTH_DOUBT = 0.8
+# Seen from above, points this near are one group: in metres, and in spacings if that is more.
+GROUP_WIDTH = 0.25
+GROUP_SPACINGS = 3
 
 
 def overhanging(points: Floats, usual_spacing: float, pitch: float, clearance: float) -> Bools:
@@ -41,10 +48,11 @@ def overhanging(points: Floats, usual_spacing: float, pitch: float, clearance: f
 
     ground = planar_tree(low)
     gap, spacing, headroom = np.empty((3, len(raised)), np.float32)
+    under = np.empty(len(raised), np.int64)
     for start in range(0, len(raised), POINTS_AT_ONCE):
         part = slice(start, start + POINTS_AT_ONCE)
         distance, near = ground.query(raised[part, :2], NEIGHBOURS)
-        gap[part] = distance[:, 0]
+        gap[part], under[part] = distance[:, 0], near[:, 0]
         spacing[part] = np.sqrt(np.pi * (distance[:, -1] ** 2 - distance[:, 0] ** 2) / (NEIGHBOURS - 1))
         headroom[part] = raised[part, 2] - np.median(low[near, 2], 1)
 
@@ -64,12 +72,31 @@ def overhanging(points: Floats, usual_spacing: float, pitch: float, clearance: f
     touches = KDTree(low, balanced_tree=False).query(raised, distance_upper_bound=contact)[0] < contact
     body = _bodies(around)[voxel]
     embedded = (np.bincount(body, touches) > EMBEDDED_SHARE * np.bincount(body))[body]
-    hanging[hanging] = (headroom > clearance) & (local_mean(depth) < 1) & ~embedded
+    clear = (headroom > clearance) & (local_mean(depth) < 1) & ~embedded
+    if clear.any():
+        width = max(GROUP_WIDTH, GROUP_SPACINGS * usual_spacing)
+        clear[clear] = _over_seen_ground(raised[clear, :2] / width, depth[clear], under[clear])
+    hanging[hanging] = clear
     return hanging
 
 
+def _over_seen_ground(places: Floats, depth: Floats, under: Ints) -> Bools:
+    """Which points belong to a group with enough ground under it to rule out a solid.
+
+    Args:
+        places: (n, 2), in squares that join their neighbours into groups.
+        depth: (n,) the distance to the nearest ground point, as a share of that which makes a hole.
+        under: (n,) the number of that ground point.
+    """
+    squares, square = Sites.group(floor_index(places))
+    group = _bodies(squares.around(squares.points, box(-1, 1, 2)))[square]
+    witnesses = np.bincount(Sites.group(np.c_[group, under])[0].points[:, 0])
+    mean = np.bincount(group, depth) / np.bincount(group)
+    return (mean + DEPTH_DOUBT / np.sqrt(witnesses) < SEEN_DEPTH)[group]
+
+
 def _bodies(around: Ints) -> Ints:
-    """Number the connected groups of voxels, given each one's neighbours."""
+    """Number the connected groups of cells, given each one's neighbours."""
     one, side = np.nonzero(around < len(around))
     links = coo_array((np.ones(len(one), bool), (one, around[one, side])), (len(around), len(around)))
     return connected_components(links, directed=False)[1]
