@@ -145,6 +145,17 @@ def test_a_thin_leg_that_most_beams_miss_is_never_free():
         assert states(model, [(6.01, 2.01)])[0] != FREE, last
 
 
+def test_a_leg_seen_from_close_by_outlasts_far_scans_that_miss_it_but_not_its_removal():
+    room = np.array([(0, 0, 16, 6), (3, 3, 3.025, 3.025)])
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        near = floors.scans(room, rng.normal([2.2, 2.6], 0.05, (15, 2)), seed)
+        far = floors.scans(room, rng.normal([13, 3], 0.1, (15, 2)), seed, start=floors.START + 100)
+        assert states(fitted(near, far), [(3.01, 3.01)])[0] == OCCUPIED, seed
+    gone = floors.scans(room[:1], rng.normal([2.2, 2.6], 0.05, (35, 2)), 0, start=floors.START + 100)
+    assert states(fitted(near, gone), [(3.01, 3.01)])[0] == FREE
+
+
 def test_old_evidence_fades_to_unknown_and_the_newest_does_not():
     old = visits((AISLE, 100))[0]
     places = np.array([(3, 2), (0, 2), (103, 2), (100, 2)], float)

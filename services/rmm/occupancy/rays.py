@@ -26,6 +26,7 @@ _ONE = 2**_POINT
 SCANS_TO_CLEAR = 3
 # A chair leg slips between beams. Each time that a cell was missed and then hit again, it takes this many more.
 SCANS_PER_RELAPSE = 3
+# What was last seen as a lone return is thin, and takes this many from the start: beams spread with range.
 MOST_SCANS_TO_CLEAR = 30
 # This many scans in a row with a hit near a cell that was clear prove that something has come.
 SCANS_TO_ARRIVE = 2
@@ -44,9 +45,16 @@ _TOO_LARGE = (
 )
 
 # A cell's history: the last scan with a hit near it and the last to pass clean through it, how many of each
-# have come in a row, and its relapses.
+# have come in a row, its relapses, and whether the last hit near it was a lone one.
 _HISTORY = np.dtype(
-    [("near_hit", "i4"), ("clean", "i4"), ("clean_run", "u1"), ("hit_run", "u1"), ("relapses", "u1")],
+    [
+        ("near_hit", "i4"),
+        ("clean", "i4"),
+        ("clean_run", "u1"),
+        ("hit_run", "u1"),
+        ("relapses", "u1"),
+        ("thin", "u1"),
+    ],
     align=True,
 )
 
@@ -149,16 +157,22 @@ def _trace(
     """
     capacity, tall = len(blocks) - 2, int(depth > 0)
 
-    def block_at(x: int, y: int, z: int) -> int:
+    def slot_of(x: int, y: int, z: int) -> int:
+        """Where in the table a block is, or would go."""
         slot = (x * 0x2545F4914F6CDD1D + y * 0x1E3779B97F4A7C15 + z * 0x5851F42D4C957F2D) >> 32
         row = table[slot & (len(table) - 1)]
         while row and ((blocks[row, 0] ^ x) | (blocks[row, 1] ^ y) | (blocks[row, 2] ^ z)):
             slot += 1
             row = table[slot & (len(table) - 1)]
+        return slot & (len(table) - 1)
+
+    def block_at(x: int, y: int, z: int) -> int:
+        slot = slot_of(x, y, z)
+        row = table[slot]
         if not row:
             row = blocks[0, 0] + 1
             if row <= capacity:
-                table[slot & (len(table) - 1)] = blocks[0, 0] = row
+                table[slot] = blocks[0, 0] = row
                 blocks[row, 0], blocks[row, 1], blocks[row, 2] = x, y, z
         return row
 
@@ -174,6 +188,9 @@ def _trace(
         needed = SCANS_TO_CLEAR + SCANS_PER_RELAPSE * history[cell].relapses
         return history[cell].clean_run >= min(needed, MOST_SCANS_TO_CLEAR)
 
+    def is_gone(cell: int) -> bool:
+        return is_clear(cell) and (not history[cell].thin or history[cell].clean_run == MOST_SCANS_TO_CLEAR)
+
     def note_hit_near(cell: int, now: int) -> None:
         """End the cell's clean run, and forget its passes once it is plain that something has come."""
         past = history[cell]
@@ -184,7 +201,7 @@ def _trace(
             past.hit_run = min(past.hit_run + 1, SCANS_AS_NEW + 1)
         elif past.clean_run and hits[cell] > 0:
             past.relapses = min(past.relapses + 1, MOST_SCANS_TO_CLEAR)
-        past.near_hit, past.clean_run = now, 0
+        past.near_hit, past.clean_run, past.thin = now, 0, 0
 
     def note_hit(x: int, y: int, z: int, now: int) -> None:
         """Tell the cells round a hit, a block at a time."""
@@ -201,6 +218,19 @@ def _trace(
                                 if history[within(row, i, j, k)].near_hit != now:
                                     note_hit_near(within(row, i, j, k), now)
 
+    def note_if_thin(x: int, y: int, z: int, now: int) -> None:
+        """Mark the cells at a hit if its scan, all noted, has no other to any side of it but right beside it."""
+        out = vouched + 2
+        for i in range(x - out, x + out + 1, out):
+            for j in range(y - out, y + out + 1, out):
+                row = table[slot_of(i >> _SHIFT, j >> _SHIFT, z >> depth)]
+                if (i != x or j != y) and history[within(row, i, j, z)].near_hit == now:
+                    return
+        for i in range(x - 1, x + 2):
+            for j in range(y - 1, y + 2):
+                for k in range(z - tall, z + tall + 1):
+                    history[cell_at(i, j, k)].thin = 1
+
     def clear_around(x: int, y: int, z: int, cell: int, now: int) -> None:
         """Forget the hits in and beside a cell that has become clear, unless a recent scan vouches for them."""
         for i in range(x - 1, x + 2):
@@ -208,6 +238,7 @@ def _trace(
                 for k in range(z - tall, z + tall + 1):
                     other = cell_at(i, j, k)
                     stale = history[other].near_hit <= now - SCANS_TO_CLEAR
+                    stale &= history[other].thin <= history[cell].thin
                     if stale and history[other].relapses <= history[cell].relapses:
                         hits[other] = 0
 
@@ -256,8 +287,9 @@ def _trace(
         elif hit[n]:
             add_hit(ex - behind * dx, ey - behind * dy, ez - behind * dz, weight[n])
             if now != UNTIMED:
-                run = history[cell_at(int(np.floor(ex)), int(np.floor(ey)), int(np.floor(ez)))].hit_run
-                if SCANS_TO_ARRIVE <= run <= SCANS_AS_NEW:
+                x, y, z = int(np.floor(ex)), int(np.floor(ey)), int(np.floor(ez))
+                note_if_thin(x, y, z, now)
+                if SCANS_TO_ARRIVE <= history[cell_at(x, y, z)].hit_run <= SCANS_AS_NEW:
                     hide_behind(ex, ey, ez, dx, dy, dz)
 
         # Walk back from the end a cell at a time. A point labelled free is a walk of one step.
@@ -282,10 +314,10 @@ def _trace(
             if step >= grazing:
                 past = history[cell]
                 if past.near_hit < now:
-                    was_clear = is_clear(cell)
+                    was_gone = is_gone(cell)
                     past.clean_run = min(past.clean_run + (past.clean < now), MOST_SCANS_TO_CLEAR)
                     past.clean, past.hit_run = now, 0
-                    if not was_clear and is_clear(cell) and (past.near_hit or hits[cell] > 0):
+                    if not was_gone and is_gone(cell) and (past.near_hit or hits[cell] > 0):
                         clear_around(x, y, z, cell, now)
         if blocks[0, 0] == capacity:
             return
