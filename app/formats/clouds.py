@@ -28,6 +28,7 @@ _PCD = re.compile(rb"(?:\s*#.*\n)*\s*(?:VERSION|FIELDS)\s")
 _PCD_END = re.compile(rb"^DATA[ \t]+\w+[ \t]*\r?\n", re.M)
 _PLY = re.compile(rb"ply\s*\n", re.I)
 _PLY_VERTICES = re.compile(rb"^element\s+vertex\s+(\d{1,18})\s", re.M)
+_PLY_AXIS = re.compile(rb"^property[ \t]+\w+[ \t]+([xyz])\b", re.M)
 # A line of numbers and nothing else, other than a lone count of points.
 _FIRST_NUMBERS = re.compile(
     rb"(?<![^\r\n])(?![ \t]*+\d++[ \t]*+[\r\n])[ \t]*+"
@@ -128,11 +129,17 @@ def _read_ply(data: bytes, limits: Limits) -> Rows:
         raise InvalidInput("The PLY file's header has no end, or no vertices. It is cut short or damaged.")
     count = int(stated[1])
     check_rows(count, limits, query=False)
+    if missing := {b"x", b"y", b"z"} - set(_PLY_AXIS.findall(data, 0, end)):
+        raise InvalidInput(
+            f"The PLY file needs the properties x, y and z, but has no {min(missing).decode()}."
+        )
     if b"format ascii" in data[:end]:
         lines = data.count(b"\n", end) - data.endswith(b"\n")
         # trimesh keeps an array for each line. A mesh has about two faces to a vertex.
         check_rows(lines // 3, limits, query=False)
         _require_all("PLY", min(lines, count), count)
+        # Read as the float that it is usually declared to be, a UTM coordinate would move by up to 25 cm.
+        data = _PLY_AXIS.sub(rb"property double \1", data[:end]) + data[end:]
     with reading("PLY"):
         loaded = load_ply(io.BytesIO(data), fix_texture=False, skip_materials=True) if count else {}
         vertices = loaded.get("vertices", np.empty((0, 3)))

@@ -19,7 +19,7 @@ from app.schemas.occupancy import LaserScan, PointScan, ScanParams, ScanUpload
 from app.schemas.tiles import numbers
 from models_store.errors import Conflict
 from models_store.models import Layout
-from services.arrays import Columns, Floats, row_count
+from services.arrays import Columns, Floats
 from services.errors import InvalidInput
 from services.rmm.occupancy.design import DESIGNS
 from services.rmm.occupancy.model import Occupancy
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _RANGES = (Column("ranges", "range"),)
+# Radians. A sweep may overlap itself a little, but one of two turns has its angles in degrees.
+_WIDEST_SWEEP = 4 * np.pi
 
 
 def _read(data: bytes, options: ReadOptions, settings: Settings, params: ScanParams) -> Rows:
@@ -99,11 +101,15 @@ def _read_scan(given: dict[str, Any], options: ReadOptions) -> tuple[Columns, in
         points = _points(scan)
         return scans.point_beams(scan.origin, points, t), len(points)
     assert isinstance(scan, LaserScan)
-    ranges = upload_from_json({"ranges": scan.ranges}, _RANGES, options).columns
+    ranges = upload_from_json({"ranges": scan.ranges}, _RANGES, options).columns["ranges"]
+    turn = abs(scan.angle_increment) * (len(ranges) - 1)
+    if turn > _WIDEST_SWEEP:
+        raise InvalidInput(
+            f"An angle_increment of {scan.angle_increment:g} spreads {len(ranges):,} ranges over "
+            f"{turn / (2 * np.pi):.3g} turns. Give the angle between two beams, in radians."
+        )
     sweep = (scan.angle_min, scan.angle_increment, scan.range_min, scan.range_max)
-    return scans.laser_beams(scan.pose, *sweep, ranges["ranges"], t, options.limits.max_beam), row_count(
-        ranges
-    )
+    return scans.laser_beams(scan.pose, *sweep, ranges, t, options.limits.max_beam), len(ranges)
 
 
 def _points(scan: PointScan) -> Floats:

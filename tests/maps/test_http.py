@@ -227,3 +227,10 @@ def test_a_bad_scan_is_refused_with_its_cause_and_creates_nothing(api, body, sta
     path = new_path("occupancy")
     assert cause in refusal(post(api, f"{path}/observations", body), status)
     refusal(api.get(path), 404)
+
+
+def test_a_scan_with_its_angles_in_degrees_is_refused(api):
+    scan = SCAN | {"angle_min": -180, "angle_increment": 1, "ranges": [2] * 360}
+    reply = post(api, f"{created(api, 'occupancy')}/observations", {"scans": [scan]})
+    assert reply.status_code == 422
+    assert "in radians" in reply.json()["detail"]

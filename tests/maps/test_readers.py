@@ -184,3 +184,15 @@ def test_robotlaser_lines_take_the_place_of_their_flaser_twins():
 def test_a_carmen_log_cut_short_names_the_line():
     with pytest.raises(InvalidInput, match="Line 2 "):
         read_carmen(flaser(1, 2, 3) + flaser(1, 2, 3)[:20], Limits())
+
+
+def test_a_text_ply_keeps_every_digit_whatever_type_it_declares():
+    points = POINTS + np.array([512_700.01, 5_403_547.02, 0])
+    assert_allclose(
+        points_in(ply("ascii", text(points=points)).replace(b"double", b"float")), points, 0, 1e-6
+    )
+
+
+def test_a_ply_without_heights_says_so():
+    with pytest.raises(InvalidInput, match="has no z"):
+        points_in(ply("ascii", text()).replace(b"double z", b"double w"))
