@@ -1,6 +1,9 @@
 """How high is the ground? A continuous surface from point clouds."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from app.formats.clouds import X, Y, Z, read_cloud
 from app.formats.columns import ReadOptions, Rows
@@ -14,6 +17,9 @@ from services.rmm.terrain.settings import Settings
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# The heights that GIS programs write for an empty cell of a raster.
+NO_DATA = (-9999, -32767, -32768, -99999)
+
 
 def _read(data: bytes, options: ReadOptions, settings: Settings, params: ScanBagParams) -> Rows:
     data = gunzip(data, options.limits)
@@ -21,7 +27,12 @@ def _read(data: bytes, options: ReadOptions, settings: Settings, params: ScanBag
         from app.formats.bag_scans import read_points
 
         return read_points(data, options.limits, params.topic, params.frame, params.pose)
-    return read_cloud(data, options)
+    rows = read_cloud(data, options)
+    empty = np.isin(rows.columns["z"], NO_DATA)
+    if not empty.any():
+        return rows
+    columns = {name: column[~empty] for name, column in rows.columns.items()}
+    return replace(rows, columns=columns, skipped=rows.skipped + int(empty.sum()))
 
 
 def _draw(figure: "Figure", active: Active[Settings, Terrain], logs: Logs) -> None:

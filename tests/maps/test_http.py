@@ -234,3 +234,10 @@ def test_a_scan_with_its_angles_in_degrees_is_refused(api):
     reply = post(api, f"{created(api, 'occupancy')}/observations", {"scans": [scan]})
     assert reply.status_code == 422
     assert "in radians" in reply.json()["detail"]
+
+
+def test_a_rasters_no_data_cells_are_skipped(api):
+    path = created(api, "terrain")
+    reply = ok(post(api, f"{path}/observations", b"x,y,z\n0,0,1.5\n1,0,-9999\n2,0,-32768\n3,0,-420\n"))
+    assert (reply["accepted"], reply["skipped"]) == (2, 2)
+    assert ok(api.get(f"{path}/observations?format=json"))["z"] == [1.5, -420]
