@@ -13,6 +13,7 @@ import numpy as np
 
 from services.arrays import Floats, Ints
 from services.hypertime.elementwise import MANY, Ops, Real
+from services.hypertime.modes import count_mode, gaussian_mode
 
 # The quantiles between which the grid of a whole distribution lies.
 GRID_ENDS = (1e-7, 1 - 1e-7)
@@ -67,24 +68,7 @@ class Gaussians:
         return _moments(self.components)
 
     def mode(self) -> Real:
-        """Climb from the highest of the components' means, by Newton's method."""
-        xp, best = self.xp, self.components[0].mean
-        if len(self.components) == 1:
-            return best
-        bells = [(w / v**0.5, m, -0.5 / v) for w, m, v in self.components]
-        highest = 0.0
-        for _, start, _ in bells:
-            height = sum([peak * xp.exp(decay * (start - m) ** 2) for peak, m, decay in bells])
-            best, highest = xp.where(height > highest, start, best), xp.maximum(height, highest)
-        for _ in range(3):
-            total = slope = bend = 0.0
-            for peak, m, decay in bells:
-                exponent = decay * (best - m) ** 2
-                pull = decay * peak * xp.exp(exponent)
-                total, slope, bend = total + pull, slope + pull * (m - best), bend + pull * (1 + 2 * exponent)
-            # Dividing by `total` always climbs, but slowly on a flat top. Newton's step may be thrice that.
-            best = best + slope / xp.minimum(bend, total / 3 - 1e-300)
-        return best
+        return gaussian_mode(self.xp, self.components)
 
     def likelihood(self, a: Floats) -> Real:
         return sum(
@@ -190,22 +174,7 @@ class Counts:
         return _moments([(law.weight, law.mean, law.variance()) for law in self.laws])
 
     def mode(self) -> Real:
-        """The likelier of the two counts beside the peak of Gaussians that match each law at its mode."""
-        xp, peaks = self.xp, []
-        for weight, mean, dispersion, _, _ in self.laws:
-            peak = xp.maximum(mean - dispersion + 0.5, 0)
-            peaks.append(Component(weight, peak, (peak + 0.5) * dispersion + 0.08))
-        below = xp.floor(xp.maximum(Gaussians(xp, peaks).mode(), 0))
-        lower, upper = self._mass(below), self._mass(below + 1)
-        best, highest = below + (upper > lower), xp.maximum(lower, upper)
-        # A strongly skewed law is unlike its Gaussian, so its own mode stands too.
-        for _, mean, dispersion, _, _ in self.laws:
-            own = xp.floor(xp.maximum(mean - dispersion + 1, 0))
-            stands = (mean < 4 * dispersion) & (abs(own - below - 0.5) > 1)
-            if xp.any(stands):
-                mass = self._mass(own) * stands
-                best, highest = xp.where(mass > highest, own, best), xp.maximum(mass, highest)
-        return best * 1.0
+        return count_mode(self.xp, self.laws)
 
     def _mass(self, k: Real) -> Real:
         return sum([law.weight * law.mass(self.xp, k) for law in self.laws])

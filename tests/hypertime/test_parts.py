@@ -13,7 +13,7 @@ from services.hypertime import cycles
 from services.hypertime.cells import Sums
 from services.hypertime.clock import DAY, HOUR, clock_of
 from services.hypertime.distributions import Component, CountLaw, Counts, Gaussians, quantiles
-from services.hypertime.elementwise import MANY
+from services.hypertime.elementwise import MANY, ONE
 from services.hypertime.kernels import WIDTHS, around_circle
 from services.hypertime.mixture import condition, fit_mixture
 from services.hypertime.warp import Circle
@@ -59,6 +59,29 @@ def test_mixed_counts_match_sums_over_their_masses(seed):
     assert_allclose(np.ravel(law.moments()), [p @ k, np.sqrt(p @ (k - p @ k) ** 2)], rtol=1e-6)
     assert_allclose(law.cdf(k), np.cumsum(p), atol=1e-9)
     assert_array_equal(quantiles(law, 1, LEVELS)[:, 0], np.searchsorted(np.cumsum(p), LEVELS))
+
+
+@pytest.mark.parametrize("components", [1, 3])
+@pytest.mark.parametrize("scale", [0.3, 3, 30, 200])
+def test_the_mode_of_counts_is_their_likeliest_value(scale, components):
+    rng = np.random.default_rng(0)
+    weights, means = rng.dirichlet([2] * components, 300).T, rng.gamma(2, scale, (components, 300))
+    variances = means * rng.lognormal(0, 1.2, means.shape) * max(scale / 8, 1)
+    parts = np.stack([weights, means, variances], axis=1)
+    law = Counts(MANY, [CountLaw.matching(MANY, *part) for part in parts])
+    highest = law.likelihood(np.arange(means.max() + 2)[:, None]).max(0)
+    assert_allclose(law.likelihood(law.mode()), highest, rtol=1e-3)
+    rows = np.moveaxis(parts, -1, 0).tolist()
+    alone = [Counts(ONE, [CountLaw.matching(ONE, *part) for part in row]).mode() for row in rows]
+    assert_array_equal(alone, law.mode())
+
+
+def test_the_mode_of_gaussians_is_their_highest_peak():
+    rng = np.random.default_rng(0)
+    parts = rng.dirichlet([2, 2, 2], 1000).T, rng.normal(0, 1.5, (3, 1000)), rng.lognormal(0, 1, (3, 1000))
+    law = Gaussians(MANY, [Component(*part) for part in zip(*parts, strict=True)])
+    highest = law.likelihood(np.linspace(-6, 6, 2000)[:, None]).max(0)
+    assert_allclose(law.likelihood(law.mode()), highest, rtol=3e-3)
 
 
 def test_a_count_that_is_nearly_certain_keeps_its_small_variance():

@@ -54,7 +54,7 @@ def test_predict_agrees_with_the_distribution(case, hours):
     assert_allclose([p @ a, np.sqrt(p @ (a - p @ a) ** 2)], [found["mean"][0], std], atol=0.002 * std)
     assert_allclose(found["likelihood"] * step, p, atol=1e-3)
     assert_allclose(found["quantiles"][:, 0], a[np.searchsorted(np.cumsum(p), levels)], atol=0.51 * step)
-    assert np.interp(found["mode"][0], a, p) > 0.97 * p.max()
+    assert np.interp(found["mode"][0], a, p) > 0.995 * p.max()
     below = np.cumsum(p) - (p / 2 if model.values == "continuous" else 0)
     above = 1 - np.cumsum(p) + (p / 2 if model.values == "continuous" else p)
     assert_allclose(found["tail"], np.minimum(2 * np.minimum(below, above), 1), atol=0.005)
