@@ -39,13 +39,14 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Model:
 
 
 def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progress: Progress) -> Model:
-    uploaded, usable = len(t), tame(a, values)
+    clock = clock_of(settings.timezone)
+    uploaded, usable = len(t), tame(t, a, values, clock, settings.periods)
     t, a = t[usable], a[usable]
     stretch = main_stretch(t)
     newest = tuple(dict.fromkeys((float(t[i]), float(a[i])) for i in (stretch.stop - 1, -1)))
     t, a = t[stretch], a[stretch]
     least, centre = least_of(a, values), float(a.mean()) if values == "continuous" else 0.0
-    a, clock = a - centre, clock_of(settings.timezone)
+    a = a - centre
     history = bin_history(t, a, clock, settings.periods)
     progress(0.1)
 

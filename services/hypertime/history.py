@@ -7,13 +7,18 @@ from typing import Self
 import numpy as np
 
 from services.arrays import Bools, Floats, Ints
-from services.hypertime.clock import DAY, Clock
+from services.hypertime.clock import DAY, WEEK, Clock
 from services.hypertime.settings import Values
+from services.hypertime.warp import follows_wall_clock
 
 # A fast cycle gets more bins than usual, up to a limit.
 USUAL_BINS, MAX_BINS = 20_000, 200_000
 # Bins are never coarser than the finest cell of the daily circle.
 COARSEST_BIN = 300.0
+# Extreme values that come back at the same phase this many times are a rhythm.
+MIN_BURSTS = 3
+# A burst is this share of its phase's rows. Glitches in a dense log reach every phase too, but more thinly.
+BURST_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -100,16 +105,42 @@ def in_order(t: Floats, a: Floats) -> tuple[Floats, Floats]:
     return t[order].astype(float, copy=False), a[order].astype(float, copy=False)
 
 
-def tame(a: Floats, values: Values) -> Bools:
-    """False for values more than three ranges outside the range of the middle 99%."""
+def tame(t: Floats, a: Floats, values: Values, clock: Clock, known: list[float]) -> Bools:
+    """False for values more than three ranges outside the range of the middle 99% and of punctual bursts."""
     if values == "binary" or len(a) < 10:
         return np.ones(len(a), bool)
+
+    def within(low: float, high: float) -> Bools:
+        # A count that is nearly always the same has no range, and its rare events are not wild.
+        slack = 3 * max(high - low, 10 if values == "count" else 0) * (1 + 30 / len(a))
+        inside = (a >= low - slack) & (a <= high + slack)
+        return inside if slack or np.sum(~inside) == 1 else np.ones(len(a), bool)
+
     outer = max(len(a) // 200, 1)
     low, high = np.partition(a, [outer, -1 - outer])[[outer, -1 - outer]]
-    # A count that is nearly always the same has no range, and its rare events are not wild.
-    slack = 3 * max(high - low, 10 if values == "count" else 0) * (1 + 30 / len(a))
-    inside = (a >= low - slack) & (a <= high + slack)
-    return inside if slack or np.sum(~inside) == 1 else np.ones(len(a), bool)
+    inside = within(low, high)
+    if np.sum(~inside) < MIN_BURSTS:
+        return inside
+    local = clock.local(t)
+    for period in (DAY, WEEK, *known):
+        for usual in _punctual(local if follows_wall_clock(period) else t, a, ~inside, period):
+            low, high = min(low, usual), max(high, usual)
+    return within(low, high)
+
+
+def _punctual(t: Floats, a: Floats, wild: Bools, period: float) -> list[float]:
+    """The median wild value of each short phase of the period that has a burst in half of its turns."""
+    slots = 96 * (7 if period == WEEK else 1)
+    turn, slot = np.divmod(np.floor(t * (slots / period)).astype(np.int64), slots)
+    rows, wild_rows = np.bincount(slot, minlength=slots), np.bincount(slot[wild], minlength=slots)
+    medians = []
+    for each in np.flatnonzero(wild_rows >= np.maximum(BURST_SHARE / 2 * rows, MIN_BURSTS)):
+        here = np.flatnonzero(slot == each)
+        visit = run_numbers(turn[here])
+        bursts = np.bincount(visit, wild[here]) >= BURST_SHARE * np.bincount(visit)
+        if bursts.sum() >= max(len(bursts) / 2, MIN_BURSTS):
+            medians.append(float(np.median(a[here[wild[here]]])))
+    return medians
 
 
 def main_stretch(t: Floats) -> slice:

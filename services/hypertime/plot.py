@@ -27,7 +27,7 @@ def draw(figure: "Figure", model: Model, observations: Columns) -> None:
     """Above, the recent past and the near future. Below, the whole history folded on each main period."""
     t, a = in_order(observations.get("t", np.zeros(0)), observations.get("a", np.zeros(0)))
     if len(t):
-        usable = tame(a, model.values)
+        usable = tame(t, a, model.values, model.clock, [circle.period for circle in model.torus])
         stretch = main_stretch(t[usable])
         t, a = t[usable][stretch], a[usable][stretch]
     periods = [p for p in model.report.get("periods", []) if isinstance(p, int | float) and p > 0]

@@ -164,6 +164,29 @@ def test_one_wild_cell_is_ignored_and_counted(column, wild):
     assert unexplained(model, world.mean, START + 22 * DAY) < 0.01
 
 
+@pytest.mark.parametrize("values", ["count", "continuous"])
+@pytest.mark.parametrize(("period", "step", "length"), [(DAY, 60, 300), (WEEK, 600, 2400)])
+def test_a_short_burst_that_keeps_its_hour_is_not_wild(values, period, step, length):
+    t = regular(28, step)
+    mean = np.where((t - START - 9 * HOUR) % period < length, 200, 1)
+    a = np.random.default_rng(0).poisson(mean) + 0.5 * (values == "continuous")
+    a[1000] = 1e6
+    model = fitted({"t": t, "a": a})
+    assert model.report["ignored"] == 1
+    burst, quiet = model.predict(START + 35 * DAY + np.array([9 * HOUR + length / 2, 3 * HOUR]))["mean"]
+    assert burst == pytest.approx(200, rel=0.25)
+    assert quiet < 3
+
+
+@pytest.mark.parametrize("step", [5, 600])
+def test_glitches_and_outages_at_any_hour_stay_wild(step):
+    t, rng = regular(7, step), np.random.default_rng(0)
+    wild = rng.random(len(t)) < 0.001
+    wild[500 : 500 + len(t) // 400] = True
+    model = fitted({"t": t, "a": np.where(wild, -9999, rng.normal(20, 1, len(t)))})
+    assert model.report["ignored"] == wild.sum()
+
+
 @pytest.mark.parametrize("method", ["default", "published"])
 def test_the_order_of_rows_does_not_matter(method):
     t, a = series.footfall().observe(visits(14, 1000) // HOUR * HOUR).values()
