@@ -22,6 +22,8 @@ GIVEN_LABELS = ("background", "self", "other")
 
 # The time before the first frame: long enough that nothing is remembered across it.
 LONG_AGO = 60.0
+# No range sensor measures this often. Frames fewer seconds apart were stamped together, as from a queue.
+AT_ONCE = 2e-4
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def to_frames(columns: Columns, settings: LidarSettings, period: float, history:
     t, q = columns["t"], columns["q"]
     dt = np.minimum(t - history.before("t", t, first=t[0] - LONG_AGO), LONG_AGO)
     # A clock that is coarse or stuck must not stop evidence from gathering.
-    dt = np.where(dt < 1e-6, period, dt)
+    dt = np.where(dt < min(AT_ONCE, period / 2), period, dt)
     # Smoothed over a part of the usual step, since loggers stamp frames in bursts, which invents huge speeds.
     fade = np.exp(-4 / period * dt)[:, None]
     dq = history.recur("speed", fade, (1 - fade) / dt[:, None] * (q - history.before("q", q)))

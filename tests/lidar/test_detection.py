@@ -5,7 +5,19 @@ import pytest
 
 from services.lidar.alarm import runs
 from services.simulate import arm
-from tests.lidar.scenes import ALARMS, HAND, IN_TRAINING, RATE, TOUCH, during, judge, learn, part, record
+from tests.lidar.scenes import (
+    ALARMS,
+    HAND,
+    IN_TRAINING,
+    RATE,
+    SENSORS,
+    TOUCH,
+    during,
+    judge,
+    learn,
+    part,
+    record,
+)
 
 
 def alarms_per_minute(model, recording):
@@ -78,6 +90,26 @@ def test_a_dead_covered_or_frozen_sensor_is_never_clear(model, clean, reading):
     clear = judge(model, frames)["clear"]
     assert clear[:100].mean() > 0.9
     assert not clear[100 + (2 if reading != 1.9 else 2 * RATE) :].any()
+
+
+@pytest.mark.parametrize("sensor", range(SENSORS))
+def test_a_sensor_that_freezes_at_a_likely_reading_is_not_clear(model, clean, sensor):
+    for frames in parked(clean, 60), part(clean.frames, np.arange(60 * RATE)):
+        assert judge(model, frames)["clear"].mean() > 0.98
+        frames["ranges"][RATE:, sensor] = np.nanmedian(frames["ranges"][:, sensor])
+        assert not judge(model, frames)["clear"][4 * RATE :].any()
+
+
+def test_a_coarse_sensor_may_hold_its_reading_while_the_arm_rests():
+    t = np.arange(2400) / RATE
+    frames = {"t": t, "q": np.zeros((2400, 1)), "ranges": np.full((2400, 1), 0.8)}
+    assert judge(learn(part(frames, slice(400))), frames)["clear"].all()
+
+
+@pytest.mark.parametrize("step", [0, 5e-6, 1e-4])
+def test_a_touch_is_found_in_frames_that_were_stamped_together(model, visited, step):
+    frames = visited.frames | {"t": step * np.arange(len(visited.frames["t"]))}
+    assert (judge(model, frames)["label"][during(TOUCH)] == "collision").all()
 
 
 def test_a_sensor_that_is_dead_from_the_start_is_not_clear_even_once(model, clean):
