@@ -66,7 +66,7 @@ def ingest_fleet(
     found, which, counts = np.unique(columns.pop(NAME.name), return_inverse=True, return_counts=True)
     names = found.tolist()
     check_names(names, limits)
-    each, whole = {}, Upload(rows, kind.settings(), key=key, sent=_sent(data, given) if key else "")
+    each, sent = {}, _sent(data, given) if key else ""
     places = np.split(np.argsort(which, kind="stable"), np.cumsum(counts))[:-1]
     for name, model, own in zip(names, models.find_many(store, kind.name, names), places, strict=True):
         settings = uploads.settings_for(kind, model, params.timezone)
@@ -76,7 +76,7 @@ def ingest_fleet(
                 kind.check(part.columns, settings)
         except InvalidInput as error:
             raise InvalidInput(f"Among the rows for {name!r}: {error}") from error
-        each[name] = replace(whole, rows=part, settings=settings)
+        each[name] = Upload(part, settings, key=key, sent=sent)
     stored = uploads.store_many(store, kind, each)
     return {
         "accepted": len(which),

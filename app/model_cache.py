@@ -19,6 +19,8 @@ from services.errors import InvalidInput
 
 # How long a query waits for a remote store before it is answered from the cache.
 PATIENCE = 0.4
+# A model that nobody has asked about for this many seconds is checked all the same.
+IDLE = 30.0
 # What a model takes in memory beyond its arrays.
 OVERHEAD = 8192
 
@@ -52,6 +54,7 @@ class ModelCache:
         self._store = store
         self._entries: LRUCache[Key, _Entry] = LRUCache(max_bytes, lambda entry: min(entry.size, max_bytes))
         self._checks: dict[Key, _Check] = {}
+        self._next_recheck: dict[str, float] = {}
         # Threads of its own, so that neither uploads nor loads can make the store seem silent.
         self._looking, self._loading = ThreadPoolExecutor(16, "look"), ThreadPoolExecutor(4, "load")
 
@@ -71,6 +74,7 @@ class ModelCache:
     async def many(self, kind: Kind[S, M], names: Sequence[str]) -> dict[str, Active[S, M] | Exception]:
         """For each name its model, or the reason why there is none."""
         asked = time.monotonic()
+        self._recheck_idle(kind, asked)
         found: dict[str, Active[S, M] | Exception] = {}
         while waiting := {name: self._entries.get((kind.name, name)) for name in names if name not in found}:
             fresh = {
@@ -87,6 +91,16 @@ class ModelCache:
                 if (outcome := await self._outcome(check, name, due[name], asked)) is not None:
                     found[name] = outcome
         return found
+
+    def _recheck_idle(self, kind: AnyKind, now: float) -> None:
+        """Nobody asks about a deleted model, so nothing else would free its memory."""
+        if now > self._next_recheck.get(kind.name, 0):
+            self._next_recheck[kind.name] = now + IDLE
+            own = {key: self._entries[key] for key in list(self._entries) if key[0] == kind.name}
+            idle = [
+                key for key, entry in own.items() if now - entry.checked > IDLE and key not in self._checks
+            ]
+            self._start(kind, {key[1]: own[key] for key in idle})
 
     async def _outcome(
         self, check: _Check, name: str, held: _Entry | None, asked: float

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from app.formats.columns import Rows
@@ -40,10 +40,10 @@ class Upload:
     key: str | None = None
     fit: bool = False
     sent: str = ""
-    digest: str = ""
+    digest: str = field(init=False, default="")
 
     def __post_init__(self) -> None:
-        if self.key and not self.digest:
+        if self.key:
             digest = hashlib.sha256(repr((self.log, self.replace, self.rows.skipped)).encode())
             for name, column in sorted(self.rows.columns.items()):
                 digest.update(repr((name, column.dtype.str, column.shape)).encode())

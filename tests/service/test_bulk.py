@@ -19,8 +19,7 @@ def test_each_model_gets_its_own_rows_once(each_api, models, rows):
     body = {"name": names[which], "t": np.arange(rows), "a": which}
     first, again = (ok(post(each_api, UPLOAD, body, {"Idempotency-Key": "k"})) for _ in range(2))
     assert first == again
-    more = {"name": [*body["name"].tolist(), "another"], "t": np.arange(rows + 1), "a": np.append(which, 0)}
-    refusal(post(each_api, UPLOAD, more, {"Idempotency-Key": "k"}), 409)
+    refusal(post(each_api, UPLOAD, body | {"a": which + 1}, {"Idempotency-Key": "k"}), 409)
     assert (first["names"], first["total"]) == (names.tolist(), np.bincount(which).tolist())
     path = f"/v1/hypertime/{names[-1]}"
     stored = np.loadtxt(each_api.get(f"{path}/observations").text.splitlines()[1:], delimiter=",")

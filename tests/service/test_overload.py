@@ -8,7 +8,10 @@ from contextlib import ExitStack, suppress
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from app import model_cache
+from app.kinds import KINDS
 from app.overload import Busy, Pool
+from models_store.store import Store
 from tests.support.calls import created, fitted, ok, post, refusal
 from tests.support.servers import Server, eventually
 
@@ -88,6 +91,22 @@ def test_models_pushed_out_of_a_tiny_cache_still_answer(tmp_path, door):
         paths = [fitted(server.api, "hypertime", door(opens)) for opens in (9, 20)]
         means = [ok(server.api.get(f"{path}/predict?t=2024-03-20T12:00Z"))["mean"][0] for path in paths * 2]
         assert [round(mean) for mean in means] == [1, 0, 1, 0]
+
+
+def test_a_deleted_model_leaves_the_cache_although_nobody_asks_for_it(server, door, monkeypatch):
+    monkeypatch.setattr(model_cache, "IDLE", 0)
+    path, kind = fitted(server.api, "hypertime", door()), KINDS["hypertime"]
+
+    async def cached_before_and_after():
+        cache = model_cache.ModelCache(Store(server.store), 10**8)
+        await cache.active(kind, path.rsplit("/", 1)[1])
+        before = cache.holds_any
+        server.api.delete(path)
+        await cache.many(kind, ["another"])
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+        return before, cache.holds_any
+
+    assert asyncio.run(cached_before_and_after()) == (True, False)
 
 
 def test_metrics_add_up_over_workers_and_logs_have_ids_but_no_keys(tmp_path, door):
