@@ -30,6 +30,8 @@ export function plane(signal) {
   });
   L.control.scale({ imperial: false }).addTo(map);
   map.on("move", () => drawGrid(map));
+  // Over a canvas, Leaflet drops a mousemove that comes within 32 ms of the last, even if it is the final one.
+  surface.addEventListener("mousemove", (event) => map.fire("hover", { latlng: map.mouseEventToLatLng(event) }));
   signal.addEventListener("abort", () => map.remove());
 
   /** Show [west, south, east, north]. The element must be on the page. */

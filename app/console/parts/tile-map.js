@@ -64,7 +64,7 @@ export function tileMap({ path }, layers, signal, ...tools) {
     return tileSet;
   }
 
-  floor.map.on("mousemove click", (event) => {
+  floor.map.on("hover click", (event) => {
     pointer = placeOf(event);
     read().catch(complain);
   });

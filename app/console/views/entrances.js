@@ -107,7 +107,7 @@ export function entranceEditor({ path }, map, signal) {
     );
   }
 
-  map.on("mousemove", (event) => clicked && drawSketch(placeOf(event)));
+  map.on("hover", (event) => clicked && drawSketch(placeOf(event)));
   map.on("click", (event) => {
     if (!clicked) return;
     setClicked([...clicked, placeOf(event).map((metres) => Number(metres.toFixed(3)))]);

@@ -79,7 +79,7 @@ export function create(model, signal) {
     await slider.offer(times, clock.exact, busiest(times, tracks));
   }
 
-  floor.map.on("mousemove click", (event) => floor.report(placeOf(event)));
+  floor.map.on("hover click", (event) => floor.report(placeOf(event)));
   const key = h("div.legend", {}, swatches(Object.entries(COLOURS).map(([state, colour]) => [words(state), colour])));
   const toolbar = h("div.toolbar", {}, editor.tools, key);
   return { element: h("div.top-view", {}, toolbar, floor.element, slider.element, caption, editor.table), update };
