@@ -61,11 +61,14 @@ def serve(settings: Settings, listener: socket.socket) -> None:
     with tempfile.TemporaryDirectory(prefix="robocast-metrics-") as metrics:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
         jobs: list[Job] = [*[_api] * settings.workers, *[_fits] * bool(settings.fit_workers)]
-        children = [start(*each) for each in enumerate([*jobs, *[_demos] * settings.demo])]
+        children = [start(slot, _api) for slot in range(settings.workers)]
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         logger.info(
             "Robocast is at http://%s:%d, with its API at /docs. Ctrl-C stops it.", host, settings.port
         )
+        # On a small machine, the others' imports would delay the first answer.
+        time.sleep(0.25)
+        children += [start(*each) for each in enumerate([*jobs, *[_demos] * settings.demo]) if each[1] is not _api]
         while not stopping:
             # This also reaps the process that added the demos.
             alive = multiprocessing.active_children()
