@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -24,18 +25,26 @@ IDLE = 30.0
 # What a model takes in memory beyond its arrays.
 OVERHEAD = 8192
 
-Key = tuple[str, str]
 
-
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Entry:
+    """Attributes:
+    stored: The record as it was last read. If that has not changed, it need not even be parsed.
+    checked: When that reading began.
+    """
+
     active: Active[Any, Any]
     settings: dict[str, Any]
     size: int
+    stored: bytes
     checked: float
 
     def holds(self, record: ModelRecord) -> bool:
         return (self.active.id, self.active.version) == (record.id, record.version or 0)
+
+
+Held = dict[str, _Entry | None]
+Results = dict[str, _Entry | Exception]
 
 
 @dataclass(eq=False)
@@ -44,7 +53,7 @@ class _Check:
 
     started: float
     answered: bool = False
-    results: "asyncio.Future[dict[str, _Entry | Exception]]" = field(init=False)
+    results: "asyncio.Future[Results]" = field(init=False)
 
 
 class ModelCache:
@@ -52,8 +61,11 @@ class ModelCache:
 
     def __init__(self, store: Store, max_bytes: int) -> None:
         self._store = store
-        self._entries: LRUCache[Key, _Entry] = LRUCache(max_bytes, lambda entry: min(entry.size, max_bytes))
-        self._checks: dict[Key, _Check] = {}
+        self._entries: LRUCache[tuple[str, str], _Entry] = LRUCache(
+            max_bytes, lambda entry: min(entry.size, max_bytes)
+        )
+        # By kind, then by name.
+        self._checks: dict[str, dict[str, _Check]] = defaultdict(dict)
         self._next_recheck: dict[str, float] = {}
         # Threads of its own, so that neither uploads nor loads can make the store seem silent.
         self._looking, self._loading = ThreadPoolExecutor(16, "look"), ThreadPoolExecutor(4, "load")
@@ -76,121 +88,121 @@ class ModelCache:
         asked = time.monotonic()
         self._recheck_idle(kind, asked)
         found: dict[str, Active[S, M] | Exception] = {}
-        while waiting := {name: self._entries.get((kind.name, name)) for name in names if name not in found}:
-            fresh = {
-                name: entry.active
-                for name, entry in waiting.items()
-                if entry and asked - entry.checked < FRESH
-            }
-            found |= fresh
-            due = {name: entry for name, entry in waiting.items() if name not in fresh}
-            self._start(
-                kind, {name: entry for name, entry in due.items() if (kind.name, name) not in self._checks}
-            )
-            for name, check in [(name, self._checks[kind.name, name]) for name in due]:
-                if (outcome := await self._outcome(check, name, due[name], asked)) is not None:
-                    found[name] = outcome
+        while waiting := [name for name in names if name not in found]:
+            due: Held = {}
+            for name in waiting:
+                entry = self._entries.get((kind.name, name))
+                if entry and asked - entry.checked < FRESH:
+                    found[name] = entry.active
+                else:
+                    due[name] = entry
+            for check, held in self._checks_of(kind, due).items():
+                found |= await self._outcomes(check, held, asked)
         return found
+
+    async def _outcomes(
+        self, check: _Check, held: Held, asked: float
+    ) -> dict[str, Active[Any, Any] | Exception]:
+        """Empty if the check began too long before the request to speak for it."""
+        cached = {name: entry.active for name, entry in held.items() if entry}
+        if self._store.backend.remote and len(cached) == len(held) and not check.answered:
+            await asyncio.wait([check.results], timeout=max(check.started + PATIENCE - time.monotonic(), 0))
+            if not check.answered:
+                return {**cached}
+        results = await asyncio.shield(check.results)
+        if check.answered and asked - check.started >= FRESH:
+            return {}
+        outcomes = {name: each.active if isinstance(each := results[name], _Entry) else each for name in held}
+        return outcomes if check.answered else outcomes | cached
 
     def _recheck_idle(self, kind: AnyKind, now: float) -> None:
         """Nobody asks about a deleted model, so nothing else would free its memory."""
         if now > self._next_recheck.get(kind.name, 0):
             self._next_recheck[kind.name] = now + IDLE
-            own = {key: self._entries[key] for key in list(self._entries) if key[0] == kind.name}
-            idle = [
-                key for key, entry in own.items() if now - entry.checked > IDLE and key not in self._checks
-            ]
-            self._start(kind, {key[1]: own[key] for key in idle})
+            own = {key[1]: self._entries[key] for key in list(self._entries) if key[0] == kind.name}
+            self._checks_of(kind, {name: entry for name, entry in own.items() if now - entry.checked > IDLE})
 
-    async def _outcome(
-        self, check: _Check, name: str, held: _Entry | None, asked: float
-    ) -> Active[Any, Any] | Exception | None:
-        """None if the check began too long before the request to speak for it."""
-        if held and self._store.backend.remote and not check.answered and not check.results.done():
-            await asyncio.wait([check.results], timeout=max(check.started + PATIENCE - time.monotonic(), 0))
-            if not check.answered:
-                return held.active
-        result = (await asyncio.shield(check.results))[name]
-        if isinstance(result, Unavailable):
-            return held.active if held and not check.answered else result
-        if asked - check.started >= FRESH:
-            return None
-        return result.active if isinstance(result, _Entry) else result
+    def _checks_of(self, kind: AnyKind, due: Held) -> dict[_Check, Held]:
+        """The checks under way for these models. One is started for all those that have none."""
+        under_way, new = self._checks[kind.name], _Check(time.monotonic())
+        groups: dict[_Check, Held] = defaultdict(dict)
+        for name, entry in due.items():
+            groups[under_way.setdefault(name, new)][name] = entry
+        if new in groups:
+            new.results = asyncio.ensure_future(self._run(kind, groups[new], new))
+        return groups
 
-    def _start(self, kind: AnyKind, held: dict[str, _Entry | None]) -> None:
-        if not held:
-            return
-        check, loop = _Check(time.monotonic()), asyncio.get_running_loop()
-        self._checks.update({(kind.name, name): check for name in held})
-
-        async def run() -> dict[str, _Entry | Exception]:
-            try:
-                results, changed = await loop.run_in_executor(self._looking, self._look, kind, held, check)
-                if changed:
-                    results |= await loop.run_in_executor(
-                        self._loading, self._load, kind, held, changed, check
-                    )
-            finally:
-                for name in held:
-                    del self._checks[kind.name, name]
-            for name, result in results.items():
-                if isinstance(result, _Entry):
-                    self._entries[kind.name, name] = result
-                elif check.answered:
-                    self._entries.pop((kind.name, name), None)
-            return results
-
-        check.results = asyncio.ensure_future(run())
-
-    def _look(
-        self, kind: AnyKind, held: dict[str, _Entry | None], check: _Check
-    ) -> tuple[dict[str, _Entry | Exception], dict[str, ModelRecord]]:
-        """The outcome for each name that needs no loading, and the record of each that does."""
+    async def _run(self, kind: AnyKind, held: Held, check: _Check) -> Results:
+        loop = asyncio.get_running_loop()
         try:
-            records = models.find_many(self._store, kind.name, list(held))
+            results, changed = await loop.run_in_executor(self._looking, self._look, kind, held, check)
+            if changed:
+                results |= await loop.run_in_executor(self._loading, self._load, kind, held, changed, check)
+        finally:
+            for name in held:
+                del self._checks[kind.name][name]
+        for name, result in results.items():
+            if not isinstance(result, _Entry):
+                if check.answered:
+                    self._entries.pop((kind.name, name), None)
+            elif result is not held[name]:
+                self._entries[kind.name, name] = result
+        return results
+
+    def _look(self, kind: AnyKind, held: Held, check: _Check) -> tuple[Results, dict[str, bytes]]:
+        """The outcome for each name that needs no loading, and the stored record of each that does."""
+        try:
+            records = self._store.backend.get([models.address(kind.name, name) for name in held])
         except Unavailable as error:
             metrics.STORE_ERRORS.inc()
             return dict.fromkeys(held, error), {}
         check.answered = True
-        results: dict[str, _Entry | Exception] = {}
+        results: Results = {}
         changed = {}
-        for (name, entry), record in zip(held.items(), records, strict=True):
-            if record is None:
+        for (name, entry), stored in zip(held.items(), records, strict=True):
+            if stored is None:
                 results[name] = models.missing(kind.name, name)
-            elif entry and entry.holds(record) and entry.settings == record.settings:
-                results[name] = _Entry(entry.active, entry.settings, entry.size, check.started)
+            elif entry and (stored == entry.stored or _answers_alike(entry, stored)):
+                entry.stored, entry.checked = stored, check.started
+                results[name] = entry
             else:
-                changed[name] = record
+                changed[name] = stored
         return results, changed
 
-    def _load(
-        self, kind: AnyKind, held: dict[str, _Entry | None], changed: dict[str, ModelRecord], check: _Check
-    ) -> dict[str, _Entry | Exception]:
-        results: dict[str, _Entry | Exception] = {}
-        for name, record in changed.items():
+    def _load(self, kind: AnyKind, held: Held, changed: dict[str, bytes], check: _Check) -> Results:
+        results: Results = {}
+        for name, stored in changed.items():
             try:
-                results[name] = self._entry(kind, record, held[name], check.started)
+                results[name] = self._entry(kind, stored, held[name], check.started)
             except Outdated:
                 results[name] = Unavailable("The version was removed while it was being loaded. Ask again.")
             except (Conflict, Unavailable, Damaged, InvalidInput) as error:
                 results[name] = error
         return results
 
-    def _entry(self, kind: AnyKind, record: ModelRecord, held: _Entry | None, now: float) -> _Entry:
+    def _entry(self, kind: AnyKind, stored: bytes, held: _Entry | None, now: float) -> _Entry:
+        record = ModelRecord.model_validate_json(stored)
         settings, size, source = kind.settings.model_validate(record.settings), OVERHEAD, ""
         if record.version:
             blob = record.artifacts[record.version]
-            same = held and held.holds(record)
-            model = (
-                held.active.model
-                if held and same
-                else kind.open(artifact.decode(blobs.read(self._store, blob)))
-            )
+            if held and held.holds(record):
+                model = held.active.model
+            else:
+                model = kind.open(artifact.decode(blobs.read(self._store, blob)))
             size, source = size + max(blob.size, getattr(model, "nbytes", 0)), blob.id
         elif kind.unfitted:
             model = kind.unfitted(settings)
         else:
             raise models.not_fitted(record)
         return _Entry(
-            Active(record.id, record.version or 0, settings, model, source), record.settings, size, now
+            Active(record.id, record.version or 0, settings, model, source),
+            record.settings,
+            size,
+            stored,
+            now,
         )
+
+
+def _answers_alike(entry: _Entry, stored: bytes) -> bool:
+    record = ModelRecord.model_validate_json(stored)
+    return entry.holds(record) and entry.settings == record.settings

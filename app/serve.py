@@ -68,7 +68,9 @@ def serve(settings: Settings, listener: socket.socket) -> None:
         )
         # On a small machine, the others' imports would delay the first answer.
         time.sleep(0.25)
-        children += [start(*each) for each in enumerate([*jobs, *[_demos] * settings.demo]) if each[1] is not _api]
+        children += [
+            start(*each) for each in enumerate([*jobs, *[_demos] * settings.demo]) if each[1] is not _api
+        ]
         while not stopping:
             # This also reaps the process that added the demos.
             alive = multiprocessing.active_children()

@@ -57,6 +57,10 @@ with tempfile.TemporaryDirectory() as folder, Server(f"sqlite:///{folder}/store.
     cold = after_a_pause([bulk])
     holding = worker.memory_info().rss
     together, apart = (np.median([after_a_pause(each) for _ in range(7)]) for each in ([bulk], singles))
+    started_calls = time.perf_counter()
+    for name in names:
+        ok(api.get(f"/v1/hypertime/{name}/predict", params={"t": when}))
+    by_httpx = time.perf_counter() - started_calls
     assert None not in ok(post(api, "/v1/bulk/hypertime/predict", {"names": names, "t": when}))["version"]
 
 table(
@@ -67,7 +71,8 @@ table(
         ["Fitting them all, two at a time", duration(fitted - uploaded), "", ""],
         ["The first bulk predict, which loads them", duration(cold), "", ""],
         ["Memory that serving them adds", megabytes(holding - empty), "", ""],
-        ["One call for each, on a kept connection", duration(apart), "", ""],
-        ["One bulk predict", duration(together), *against(apart / together, 20)],
+        ["One bulk predict", duration(together), "", ""],
+        ["One call for each, on a bare socket", duration(apart), *against(apart / together, 20)],
+        ["One call for each, with httpx", duration(by_httpx), *against(by_httpx / together, 20)],
     ],
 )

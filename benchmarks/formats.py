@@ -71,19 +71,6 @@ def messy_forms(t: np.ndarray, a: np.ndarray) -> Iterator[tuple[str, bytes]]:
     yield "Local month names, AM and PM", as_csv(dates("%b %d %Y %I:%M:%S %p"), a)
 
 
-def read(data: bytes) -> Callable[[], object]:
-    return partial(read_upload, data, WANTED, OPTIONS)
-
-
-def text_lines(rows: int) -> Iterator[Line]:
-    t, a = series(rows)
-    clean = as_csv(t, a)
-    for name, data in messy_forms(t, a):
-        assert np.array_equal(read_upload(data, WANTED, OPTIONS).columns["t"], t), name
-        ours, base = best_of(3, read(data), read(clean))
-        yield f"Read: {name}", ours, "the clean CSV", base, 5
-
-
 def workbook_line(rows: int) -> Line:
     book, sink = openpyxl.Workbook(write_only=True), io.BytesIO()
     sheet = book.create_sheet()
@@ -105,7 +92,9 @@ def upload_lines(rows: int) -> Iterator[Line]:
     """Through HTTP into the embedded store, until the reply says that the rows are on disk."""
     data, tenth = (as_csv(*series(count)) for count in (rows, rows // 10))
     with tempfile.TemporaryDirectory() as folder, Server(f"sqlite:///{folder}/store.db") as server:
-        paths = iter([created(server.api, "hypertime") for _ in range(2 * UPLOADS)])
+        forms = list(messy_forms(*series(rows)))
+        count = 2 * UPLOADS + 6 * len(forms)
+        paths = iter([created(server.api, "hypertime", timezone=OPTIONS.timezone) for _ in range(count)])
 
         def upload(data: bytes) -> Callable[[], object]:
             return lambda: ok(server.api.post(f"{next(paths)}/observations", content=data))
@@ -118,15 +107,19 @@ def upload_lines(rows: int) -> Iterator[Line]:
                 os.fsync(file.fileno())
 
         ours, small, floor = best_of(UPLOADS, upload(data), upload(tenth), parse_and_sync)
-    yield "Upload: CSV", ours, "`read_csv`, write and sync", floor, 3
-    yield "Upload: CSV", ours, "a tenth of the rows", small, 12
+        yield "Upload: CSV", ours, "`read_csv`, write and sync", floor, 3
+        yield "Upload: CSV", ours, "a tenth of the rows", small, 12
+        for name, messy in forms:
+            assert np.array_equal(read_upload(messy, WANTED, OPTIONS).columns["t"], series(rows)[0]), name
+            ours, base = best_of(3, upload(messy), upload(data))
+            yield f"Upload: {name}", ours, "the clean CSV", base, 5
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     rows = parser.parse_args().rows
-    lines = [*upload_lines(rows), *text_lines(rows), workbook_line(rows // 10)]
+    lines = [*upload_lines(rows), workbook_line(rows // 10)]
     table(
         f"Tables of {rows:,} rows",
         ["", "Time", "Against", "Its time", "Ratio", "Target"],

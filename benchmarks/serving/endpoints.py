@@ -2,11 +2,15 @@
 
 import time
 from dataclasses import dataclass
+from functools import partial
 from pkgutil import resolve_name
 
 import orjson
 
+from app import plots
 from app.formats.json_text import encode, spelled_out
+from app.formats.tables import write_table
+from app.kind import Active
 from app.kinds import KINDS
 from benchmarks.report import against, duration, megabytes, table
 from benchmarks.serving import worlds
@@ -14,6 +18,7 @@ from benchmarks.serving.bare import query_of
 from benchmarks.serving.load import KEY, Result, drive, wire
 from benchmarks.serving.models import as_json, fitted_world, timed
 from benchmarks.serving.under_load import synced
+from models_store import artifact
 from models_store.models import FRESH
 from tests.support.calls import created, ended, ok
 from tests.support.examples import OPERATIONS, example_request
@@ -62,7 +67,8 @@ def _sized(api, add, folder, kind, size, seed):
     path, name = fitted_world(api, kind, size, seed), f"/v1/{kind}/{{name}}"
     seen, data = worlds.observations(kind, size, seed), api.get(f"{path}/artifact").content
     bare = query_of(kind, data)
-    for rows in (1, size) if size < SIZES[1] * SCALE.get(kind, 1) else (size,):
+    # Queries of every size go to the one larger model, so that only their own size differs.
+    for rows in (1, size // 10, size) if size == SIZES[1] * SCALE.get(kind, 1) else ():
         asked, query = worlds.question(kind, rows, seed), worlds.QUERY[kind]
         add(f"POST {name}/{query}", as_json(f"{path}/{query}", asked), rows, timed(lambda: bare(asked)))  # noqa: B023
 
@@ -75,8 +81,19 @@ def _sized(api, add, folder, kind, size, seed):
     settings, fit = KINDS[kind].settings(**worlds.SETTINGS.get(kind, {})), resolve_name(KINDS[kind].fit)
     floor = timed(lambda: fit(seen, settings, lambda share: None, **{log: {} for log in KINDS[kind].logs}))
     add(f"POST {name}/fit", wire("post", f"{path}/fit?wait=60"), size, floor + FRESH)
-    for suffix in ("observations", "observations?format=parquet", "plot.png", "artifact"):
-        add(f"GET {name}/{suffix}", wire("get", f"{path}/{suffix}"), size)
+    for form in ("csv", "parquet"):
+        floor = timed(partial(write_table, seen, KINDS[kind].columns, form))
+        add(
+            f"GET {name}/observations?format={form}",
+            wire("get", f"{path}/observations?format={form}"),
+            size,
+            floor,
+        )
+    active = Active("", 1, settings, KINDS[kind].open(artifact.decode(data)))
+    rows = {log: {} for log in KINDS[kind].logs} | {"observations": seen}
+    floor = timed(lambda: plots.render(lambda figure: KINDS[kind].draw(figure, active, rows)))
+    add(f"GET {name}/plot.png", wire("get", f"{path}/plot.png"), size, floor)
+    add(f"GET {name}/artifact", wire("get", f"{path}/artifact"), size)
     add(f"PUT {name}/artifact", wire("put", f"{path}/artifact", data), size, FRESH)
     api.delete(path)
 

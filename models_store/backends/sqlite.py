@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import orjson
+
 from models_store.backends import Address
 from models_store.errors import Full, Unavailable, Unusable
 
@@ -20,6 +22,12 @@ TURN = 10.0
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (space TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, UNIQUE (space, key))
+"""
+MANY = """
+SELECT (
+    SELECT value FROM entries
+    WHERE space = json_extract(asked.value, '$[0]') AND key = json_extract(asked.value, '$[1]')
+) FROM json_each(?) AS asked
 """
 
 
@@ -49,9 +57,9 @@ class SqliteBackend:
 
     def get(self, addresses: Sequence[Address]) -> list[bytes | None]:
         with self._database() as database:
-            if len(addresses) > 1:
-                database.execute("BEGIN")
-            return [_value(database, address) for address in addresses]
+            if len(addresses) == 1:
+                return [_value(database, addresses[0])]
+            return [value for (value,) in database.execute(MANY, [orjson.dumps(addresses).decode()])]
 
     def scan(self, space: str, start: str, limit: int) -> list[tuple[str, bytes]]:
         with self._database() as database:
