@@ -1,25 +1,23 @@
 """Child processes that never outlive their parent."""
 
 import os
+import select
 import selectors
 import subprocess
 import sys
 import threading
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 
-def spawn(
-    module: str, environment: Mapping[str, str] | None = None, replies: bool = False
-) -> subprocess.Popen[bytes]:
+def spawn(module: str, environment: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
     """Run one of our modules. Its standard input is a pipe, which closes when this process ends in any way."""
     return subprocess.Popen(
         # -P: a folder named `app` or `services` in the user's working directory must not stand in for ours.
         [sys.executable, "-P", "-m", module],
         stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE if replies else None,
+        stdout=subprocess.PIPE,
         bufsize=0,
         env={**(environment or {}), **os.environ},
         # Ctrl-C then reaches only the parent, which stops its children in order. A new session would do that
@@ -54,24 +52,13 @@ def end(child: subprocess.Popen[bytes]) -> None:
 
 
 def exit_with_parent() -> None:
-    """In a spawned child that may be too busy to see its input close."""
+    """In a spawned child: end as soon as the parent does, however busy the child is."""
 
-    def watch(parent: int) -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
+    def watch() -> None:
+        # Asked for no event, poll reads nothing and wakes only when the pipe's other end closes.
+        pipe = select.poll()
+        pipe.register(sys.stdin, 0)
+        pipe.poll()
         os._exit(0)
 
-    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
-
-
-def listen_to_parent(on_line: Callable[[bytes], object], on_end: Callable[[], object]) -> None:
-    """In a spawned child: handle each line that the parent sends, and then its end."""
-
-    def listen() -> None:
-        # Unbuffered, because a thread that holds the lock of `sys.stdin` would block the interpreter's exit.
-        with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as lines:
-            for line in lines:
-                on_line(line)
-        on_end()
-
-    threading.Thread(target=listen, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()

@@ -19,9 +19,10 @@ from services.face import Json
 
 # A child that has had no work for this many seconds is ended, and its memory given back.
 IDLE = 120
-MAX_SECONDS = 600
 # Until then glibc reuses large buffers. Mapping them afresh for each upload would cost as much as parsing.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * MB), "MALLOC_TRIM_THRESHOLD_": str(128 * MB)}
+# The time that reading and storing one upload may take.
+MAX_SECONDS = 600
 
 
 class Readers:
@@ -68,7 +69,7 @@ class Readers:
                 if child.poll() is None:
                     return child
                 end(child)
-        return spawn("app.reading", KEEP_MEMORY, replies=True)
+        return spawn("app.reading", KEEP_MEMORY)
 
     def _retire(self, child: subprocess.Popen[bytes], timer: threading.Timer) -> None:
         with suppress(ValueError):

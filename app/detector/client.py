@@ -61,7 +61,7 @@ class Detector:
 
 class _Child:
     def __init__(self) -> None:
-        self.process: subprocess.Popen[bytes] = spawn("app.detector.child", replies=True)
+        self.process: subprocess.Popen[bytes] = spawn("app.detector.child")
         assert self.process.stdin
         assert self.process.stdout
         self._images = Connection(os.dup(self.process.stdin.fileno()), readable=False)

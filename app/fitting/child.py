@@ -5,14 +5,14 @@ Each line of its input is a job. It answers with lines of JSON: any number of `{
 """
 
 import os
-import queue
+import sys
 
 import orjson
 
 from app.kinds import KINDS
 from app.lifecycle import fits
 from app.logs import logger, set_up_logging
-from app.processes import listen_to_parent, work_in_background
+from app.processes import exit_with_parent, work_in_background
 from app.settings import Settings
 from models_store.errors import Full, NotFound, Unavailable
 from models_store.jobs import Job
@@ -46,11 +46,10 @@ def main() -> None:
     def reply(**fields: object) -> None:
         os.write(replies, orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE))
 
-    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    listen_to_parent(requests.put, lambda: os._exit(0))
+    exit_with_parent()
     store = Store(Settings().store)
-    while True:
-        job = Job.model_validate_json(requests.get())
+    for line in sys.stdin.buffer:
+        job = Job.model_validate_json(line)
         reply(error=attempt(store, job, lambda share: reply(progress=float(share))))
 
 

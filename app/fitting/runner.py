@@ -115,4 +115,4 @@ class Runner:
         return self._spawn()
 
     def _spawn(self) -> Child:
-        return spawn("app.fitting.child", self._environment, replies=True)
+        return spawn("app.fitting.child", self._environment)
