@@ -19,6 +19,7 @@ from python_calamine import CalamineWorkbook
 from app.formats.columns import TIME, Column, ReadOptions
 from app.formats.tables import read_upload
 from benchmarks.report import against, duration, table
+from benchmarks.timing import best_of
 from tests.support.calls import created, ok
 from tests.support.servers import Server
 
@@ -28,16 +29,6 @@ OPTIONS = ReadOptions(timezone="Europe/Berlin")
 
 # What is measured, its seconds, what it is compared with, that one's seconds, and the largest ratio allowed.
 Line = tuple[str, float, str, float, float]
-
-
-def best_of(repeats: int, *jobs: Callable[[], object]) -> list[float]:
-    """Each job's shortest time. They take turns, so that a busy spell slows them alike."""
-    seconds = np.empty((repeats, len(jobs)))
-    for repeat, job in np.ndindex(seconds.shape):
-        start = time.perf_counter()
-        jobs[job]()
-        seconds[repeat, job] = time.perf_counter() - start
-    return seconds.min(axis=0).tolist()
 
 
 def series(rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -84,7 +75,9 @@ def workbook_line(rows: int) -> Line:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         return book.get_sheet_by_index(0, load_merged_cells=False).to_python()
 
-    ours, base = best_of(5, partial(read_upload, data, WANTED, ReadOptions(timezone="UTC")), library)
+    ours, base = best_of(
+        5, partial(read_upload, data, WANTED, ReadOptions(timezone="UTC")), library, clock=time.perf_counter
+    )
     return f"Read: XLSX, {rows:,} rows of date cells", ours, "python-calamine", base, 2
 
 
@@ -106,12 +99,14 @@ def upload_lines(rows: int) -> Iterator[Line]:
                 file.flush()
                 os.fsync(file.fileno())
 
-        ours, small, floor = best_of(UPLOADS, upload(data), upload(tenth), parse_and_sync)
+        ours, small, floor = best_of(
+            UPLOADS, upload(data), upload(tenth), parse_and_sync, clock=time.perf_counter
+        )
         yield "Upload: CSV", ours, "`read_csv`, write and sync", floor, 3
         yield "Upload: CSV", ours, "a tenth of the rows", small, 12
         for name, messy in forms:
             assert np.array_equal(read_upload(messy, WANTED, OPTIONS).columns["t"], series(rows)[0]), name
-            ours, base = best_of(3, upload(messy), upload(data))
+            ours, base = best_of(3, upload(messy), upload(data), clock=time.perf_counter)
             yield f"Upload: {name}", ours, "the clean CSV", base, 5
 
 

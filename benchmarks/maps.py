@@ -7,8 +7,7 @@ import argparse
 import importlib.util
 import resource
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -25,6 +24,7 @@ from app.formats.unpack import gunzip
 from app.limits import Limits
 from app.routers.tiles import TILE, pixel_centres, render
 from benchmarks.report import against, duration, megabytes, table
+from benchmarks.timing import best_of
 from models_store import artifact
 from services.arrays import Columns, row_count
 from services.rmm.occupancy import fit as occupancy
@@ -38,16 +38,6 @@ from services.simulate.terrain import open_country
 
 # The work, our figure, the peer, its figure, the ratio, and the target.
 Line = tuple[str, ...]
-
-
-def best_of(repeats: int, *jobs: Callable[[], object]) -> list[float]:
-    """Each job's shortest time. They take turns, so that a busy spell slows them alike."""
-    seconds = np.empty((repeats, len(jobs)))
-    for repeat, job in np.ndindex(seconds.shape):
-        start = time.process_time()
-        jobs[job]()
-        seconds[repeat, job] = time.process_time() - start
-    return seconds.min(axis=0).tolist()
 
 
 def race(work: str, peer: str, target: float, seconds: list[float]) -> Line:
