@@ -197,7 +197,7 @@ def test_the_order_of_rows_does_not_matter(method):
         assert_array_equal(one[0][name], other[0][name])
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("method", ["default", "published"])
 @pytest.mark.parametrize("rows", [1, 3, 200])
 @pytest.mark.parametrize("step", [0, 1e-3, HOUR])

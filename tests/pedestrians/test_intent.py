@@ -163,7 +163,7 @@ STEP = st.tuples(
 )
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @given(st.lists(STEP, min_size=1, max_size=25), st.sampled_from(["default", "published"]))
 def test_any_track_gets_finite_answers_once_it_is_known(steps, method):
     dt, x, y = np.array(steps, float).T

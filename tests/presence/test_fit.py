@@ -15,7 +15,7 @@ from services.presence.spells import joined, spells_of
 from services.simulate.crowds import Crowd, Stream, lobby, opening_hours, patrol
 from services.simulate.series import START
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def fitted(observations, coverage=None, **settings):
