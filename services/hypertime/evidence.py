@@ -35,5 +35,23 @@ def bears_out(history: History, y: Floats, trial: Rhythm, best: Rhythm, period: 
     if period == WEEK:
         # What keeps to the day is likely to keep to the week too.
         return bool(by_days > (12 if any(circle.period == DAY for circle in best.torus) else 22))
+    if period == DAY:
+        # Values that wander can make two days look alike, but not their changes from one spell to the next.
+        surprises = [_surprise(history, y - each.held_out) for each in (best, trial)]
+        by_changes = (history.spells[-1] + 1) * np.log(surprises[0] / surprises[1])
+        if by_changes > 16:
+            return True
+        if by_changes < 8 and history.span < 4 * DAY:
+            return False
     # A few days cannot make a gain sure. They are enough when it is large.
     return bool((by_hours > 16 and by_days > 3) or (share > 0.2 and by_rows > 50 and by_hours > 8))
+
+
+def _surprise(history: History, residual: Floats) -> float:
+    """The weighted sum of squares of what each spell's mean residual adds to the one before: AR(1) innovations."""
+    weight = np.bincount(history.spells, history.weight)
+    mean = np.bincount(history.spells, history.weight * (residual - history.mean(residual))) / weight
+    earlier, later, weight = mean[:-1], mean[1:], np.minimum(weight[:-1], weight[1:])
+    carried = np.clip(weight @ (earlier * later) / (weight @ earlier**2 + 1e-300), 0, 1)
+    # Sums over spells may cancel, as for a fast cycle. Their rounding is no evidence.
+    return float(weight @ (later - carried * earlier) ** 2 + 1e-6 * history.weight @ residual**2 + 1e-100)

@@ -11,17 +11,19 @@ from services.hypertime import published
 from services.hypertime.cells import lay_out
 from services.hypertime.clock import Clock, clock_of
 from services.hypertime.experts import Misses
-from services.hypertime.history import History, in_order, main_stretch, sample, tame
+from services.hypertime.history import History, in_order, main_stretch, sample
 from services.hypertime.kernels import unseen
 from services.hypertime.level import STEADY, Level, fit_level
 from services.hypertime.lines import Lines
+from services.hypertime.memory import best_memory
 from services.hypertime.model import Model
 from services.hypertime.nowcast import NO_LAGS, fit_lags
 from services.hypertime.periods import Structure, bin_history, find_structure
-from services.hypertime.rhythm import Rhythm, best_memory, fit_rhythm
+from services.hypertime.rhythm import Rhythm, fit_rhythm
 from services.hypertime.settings import Settings, Values, check, kind_of_values
 from services.hypertime.shape import Table, fit_shape, least_of, tabulate_binary
 from services.hypertime.spread import fit_spread
+from services.hypertime.steps import screen
 
 # The sizes of the Gaussian mixtures: one for the broad shape, one for sharp edges.
 CLUSTERS = (8, 24)
@@ -40,11 +42,11 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Model:
 
 def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progress: Progress) -> Model:
     clock = clock_of(settings.timezone)
-    uploaded, usable = len(t), tame(t, a, values, clock, settings.periods)
+    uploaded, (usable, steps) = len(t), screen(t, a, values, clock, settings.periods)
     t, a = t[usable], a[usable]
     stretch = main_stretch(t)
     newest = tuple(dict.fromkeys((float(t[i]), float(a[i])) for i in (stretch.stop - 1, -1)))
-    t, a = t[stretch], a[stretch]
+    t, a = t[stretch], steps.remove(t[stretch], a[stretch])
     least, centre = least_of(a, values), float(a.mean()) if values == "continuous" else 0.0
     a = a - centre
     history = bin_history(t, a, clock, settings.periods)
@@ -52,7 +54,8 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
 
     periods, _, lines = structure = find_structure(history.patient(), values, settings.periods)
     progress(0.4)
-    level, rhythm = _follow_drift(history, structure, values)
+    # A stretch needs a rhythm to act on, and would act on a step too.
+    level, rhythm = _follow_drift(history, structure, values, bool(periods) and not len(steps.times))
     progress(0.7)
     bins = np.repeat(np.arange(len(history.t)), history.rows.astype(int))
     mean = _Mean(t, bins, clock, rhythm, level, lines)
@@ -62,6 +65,7 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
         value, cell = mean.held_out(rows, without)
         return value, table.spread[cell] * level.factor(t[rows])
 
+    whole = steps.restore(level, t[-1])
     return Model(
         values=values,
         timezone=settings.timezone,
@@ -69,8 +73,8 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
         centre=centre,
         least=least,
         **table._asdict(),
-        level=level.knots,
-        sensitivity=(level.base, level.slope),
+        level=whole.knots,
+        sensitivity=(whole.base, whole.slope),
         lines=tuple(map(tuple, np.column_stack(lines).tolist())),
         lags=fit_lags(t, a, (history.weight / history.rows)[bins], values == "count", forecast),
         newest=newest,
@@ -78,6 +82,7 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
             "values": values,
             "periods": [*periods, *lines.period.tolist()],
             "drift": level is not STEADY,
+            "steps": steps.times.tolist(),
             "rows": len(t),
             "ignored": uploaded - len(t),
             **_validation(a, mean),
@@ -85,17 +90,19 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
     )
 
 
-def _follow_drift(history: History, structure: Structure, values: Values) -> tuple[Level, Rhythm]:
+def _follow_drift(
+    history: History, structure: Structure, values: Values, stretches: bool
+) -> tuple[Level, Rhythm]:
     """Fit the level under the rough rhythm, then the full rhythm on the values without that level."""
     y, rough = history.a - structure.lines.at(history.t), structure.rhythm
-    # A level made forecasts of binary values worse. The rhythm's short memory follows their changes.
-    level = STEADY if values == "binary" else fit_level(history, y, rough.held_out, values)
+    # A level made forecasts of binary values worse. The rhythm's memory follows their changes.
+    level = STEADY if values == "binary" else fit_level(history, y, rough.held_out, values, stretches)
     steady = level.remove(history.t, y)
     # A bin at twice the level has twice the events to learn from.
     exposed = replace(history, rows=history.rows * level.factor(history.t))
     torus = lay_out(history, structure.periods, fine=True)
     rhythm = fit_rhythm(best_memory(exposed, steady, rough.torus), steady, torus, CLUSTERS)
-    return level if level is STEADY else fit_level(history, y, rhythm.held_out, values), rhythm
+    return level if level is STEADY else fit_level(history, y, rhythm.held_out, values, stretches), rhythm
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ import numpy as np
 from services.arrays import Floats, Ints
 from services.hypertime.clock import DAY
 from services.hypertime.history import History, run_numbers
-from services.hypertime.model import MIN_FACTOR
 from services.hypertime.settings import Values
 
+# Drift scales the rhythm by no less than this.
+MIN_FACTOR = 0.02
 MAX_SPELLS = 96
 MIN_SPELLS = 5
 # The level's memory, in spells, and its variance over that of a spell's own noise.
@@ -43,15 +44,19 @@ class Level:
 STEADY = Level(np.zeros((0, 3)))
 
 
-def fit_level(history: History, y: Floats, rhythm: Floats, values: Values) -> Level:
-    """Fit the level that takes the rhythm's predictions to the values y, both (bins,)."""
+def fit_level(history: History, y: Floats, rhythm: Floats, values: Values, stretches: bool = True) -> Level:
+    """Fit the level that takes the rhythm's predictions to the values y, both (bins,).
+
+    Args:
+        stretches: Whether a level of continuous values may widen the rhythm's swing as well as shift it.
+    """
     blocks = history.block[-1] + 1
     # Spells are counted back from the newest block, so that the last one is whole.
     spell = run_numbers((blocks - 1 - history.block) // np.ceil(blocks / MAX_SPELLS))
     if spell[-1] + 1 < MIN_SPELLS or not np.any(y != rhythm):
         return STEADY
     if values == "continuous":
-        base, slope = _sensitivity(history, spell, y - rhythm, rhythm)
+        base, slope = _sensitivity(history, spell, y - rhythm, rhythm) if stretches else (1.0, 0.0)
         sensitivity = np.maximum(base + slope * rhythm, 0)
     else:
         base, slope, sensitivity = 0.0, 1.0, np.maximum(rhythm, 0)
@@ -80,9 +85,10 @@ def _sensitivity(history: History, spell: Ints, residual: Floats, rhythm: Floats
         return 1.0, 0.0
     slope = pulls.sum() / information.sum()
     variance = np.sum((pulls - slope * information) ** 2) / information.sum() ** 2
-    # Within two standard errors of 0 there is no slope. It never turns the level's effect around.
+    # Within two standard errors of 0 there is no slope. It never turns the level's effect around, nor the swing.
     slope *= max(1 - 4 * variance / (slope**2 + 1e-300), 0)
-    slope = float(np.clip(slope, -0.9 / (swing.max() + 1e-300), 0.9 / (1e-300 - swing.min())))
+    highest, lowest = max(swing.max(), level.max(), 1e-300), min(swing.min(), level.min(), -1e-300)
+    slope = float(np.clip(slope, -0.9 / highest, -0.9 / lowest))
     return 1 - slope * centre, slope
 
 

@@ -39,7 +39,7 @@ FEW_ROWS = 6
 # Rows worked on at once: few enough to stay in the processor's cache.
 BLOCK_ROWS = 8192
 # A level scales the rhythm by no less than this.
-MIN_FACTOR = 0.02
+MIN_FACTOR = 1e-6
 
 _TOGETHER = (
     "Send `given_t` and `given_a` together, in each row both or neither: when something was seen, and what."

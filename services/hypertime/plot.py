@@ -8,8 +8,9 @@ import numpy as np
 
 from services.arrays import Columns, Floats
 from services.hypertime.clock import DAY, HOUR, WEEK
-from services.hypertime.history import in_order, main_stretch, run_numbers, tame
+from services.hypertime.history import in_order, main_stretch, run_numbers
 from services.hypertime.model import Model
+from services.hypertime.steps import screen
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +28,7 @@ def draw(figure: "Figure", model: Model, observations: Columns) -> None:
     """Above, the recent past and the near future. Below, the whole history folded on each main period."""
     t, a = in_order(observations.get("t", np.zeros(0)), observations.get("a", np.zeros(0)))
     if len(t):
-        usable = tame(t, a, model.values, model.clock, [circle.period for circle in model.torus])
+        usable, _ = screen(t, a, model.values, model.clock, [circle.period for circle in model.torus])
         stretch = main_stretch(t[usable])
         t, a = t[usable][stretch], a[usable][stretch]
     periods = [p for p in model.report.get("periods", []) if isinstance(p, int | float) and p > 0]

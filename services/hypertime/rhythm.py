@@ -5,7 +5,7 @@ clusters, which EM moves and shapes to fit sharp edges.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import nnls
@@ -13,7 +13,7 @@ from scipy.optimize import nnls
 from services.arrays import Floats, Ints
 from services.hypertime import kernels, weekdays
 from services.hypertime.cells import Sums, day_of, leave_out_each, sum_by_fold
-from services.hypertime.clock import DAY, WEEK
+from services.hypertime.clock import WEEK
 from services.hypertime.elementwise import MANY
 from services.hypertime.history import History, run_numbers
 from services.hypertime.mixture import condition, fit_mixture
@@ -79,26 +79,6 @@ def fit_rhythm(history: History, y: Floats, torus: Torus, clusters: tuple[int, .
         tables = blend(members)
     held_out = tables[fold, cell]
     return Rhythm(torus, tables, fold, held_out, history.mean((y - held_out) ** 2))
-
-
-def best_memory(history: History, y: Floats, torus: Torus) -> History:
-    """Weigh the bins by a blend of a long memory and a short, by how well each predicts the latest days."""
-    age = history.age()
-    if age[0] < WEEK:
-        return history
-    lives = max(age[0], 60 * DAY), max(age[0] / 10, 5 * DAY)
-    long, short = (replace(history, weight=history.rows * 0.5 ** (age / life)) for life in lives)
-    steady, recent = (fit_rhythm(each, y, torus).held_out for each in (long, short))
-    change, weighted = recent - steady, short.weight * (recent - steady)
-    information = weighted @ change + 1e-100
-    best = weighted @ (y - steady) / information
-    variance = (
-        np.sum(np.bincount(history.block, weighted * (y - steady - best * change)) ** 2) / information**2
-    )
-    # The best share is noisy, so it is drawn towards a half, from which it differs by a variance of about 0.2.
-    share = np.clip(0.5 + (best - 0.5) * 0.2 / (0.2 + variance), 0, 1)
-    scale = long.weight.sum() / short.weight.sum()
-    return replace(history, weight=(1 - share) * long.weight + share * scale * short.weight)
 
 
 def _folds(history: History, torus: Torus) -> Ints:

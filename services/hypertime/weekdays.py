@@ -3,12 +3,11 @@
 import numpy as np
 
 from services.arrays import Floats
+from services.hypertime.calendar import WEEKEND
 from services.hypertime.cells import Sums
 
-# Unix day 0 was a Thursday.
-_WEEKEND = np.isin(np.arange(7), (2, 3))
 # 1 for two days that are both at the weekend, or both not.
-SAME_PART_OF_WEEK = (_WEEKEND[:, None] == _WEEKEND) * 1.0
+SAME_PART_OF_WEEK = (WEEKEND[:, None] == WEEKEND) * 1.0
 
 
 def warp(sums: Sums) -> Floats:

@@ -5,9 +5,9 @@ import numpy as np
 from services.arrays import Columns, Floats, Ints, row_count
 from services.errors import InvalidInput
 from services.face import Json, Progress
+from services.hypertime.calendar import USUAL_HOURS, usual_hour, week_hour
 from services.hypertime.clock import DAY, Clock, clock_of
 from services.hypertime.history import run_numbers
-from services.presence.calendar import USUAL_HOURS, usual_hour, week_hour
 from services.presence.flows import Flows, find_flows
 from services.presence.maps import corrected, with_doubt
 from services.presence.model import WATCH_CELLS, Model, Rhythms

@@ -10,10 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from services.arrays import Arrays, Bools, Floats, Ints
 from services.errors import InvalidInput
 from services.face import Json, Timezone
+from services.hypertime.calendar import USUAL_HOURS, usual_hour
 from services.hypertime.clock import HOUR, WEEK, clock_of
 from services.hypertime.elementwise import MANY
 from services.hypertime.warp import Circle, Torus, cell_count, locate, read
-from services.presence.calendar import USUAL_HOURS, usual_hour
 from services.presence.grid import Grid
 
 # The hours watched are kept for squares of this many cells a side.

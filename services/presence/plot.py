@@ -6,8 +6,8 @@ import numpy as np
 
 from services.arrays import Columns, Floats
 from services.errors import InvalidInput
+from services.hypertime.calendar import WEEK_HOURS, week_hour
 from services.hypertime.clock import DAY, HOUR, WEEK, clock_of
-from services.presence.calendar import WEEK_HOURS, week_hour
 from services.presence.model import Model
 from services.presence.moment import LAYER, Moment
 from services.presence.site import survey

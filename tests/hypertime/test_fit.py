@@ -6,21 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from services.errors import InvalidInput
 from services.hypertime.clock import DAY, HOUR, WEEK
-from services.hypertime.fit import fit
-from services.hypertime.model import load
 from services.hypertime.settings import Settings, check
 from services.simulate import series
 from services.simulate.series import START, World, regular, visits
-
-
-def fitted(observations, **settings):
-    return load(*fit(observations, Settings(**settings), lambda _: None).to_arrays())
-
-
-def unexplained(model, mean, start, days=7):
-    """The share of the true mean's variance that the forecast misses."""
-    t = visits(days, 1000, start=start)
-    return np.mean((model.predict(t)["mean"] - mean(t)) ** 2) / mean(t).var()
+from tests.hypertime.fitting import fitted, unexplained
 
 
 @pytest.mark.parametrize(
@@ -96,6 +85,14 @@ def test_noise_seldom_has_a_period(noise):
     assert sum(bool(fitted(draw).report["periods"]) for draw in draws) <= 1
 
 
+def test_two_days_of_wandering_seldom_pass_for_a_daily_rhythm_and_a_real_one_still_does():
+    t = regular(2, 600)
+    walks = [np.cumsum(np.random.default_rng(seed).normal(size=len(t))) for seed in range(100)]
+    assert sum(DAY in fitted({"t": t, "a": a}).report["periods"] for a in walks) <= 3
+    for world in (series.door(), series.temperature(), series.footfall()):
+        assert fitted(world.observe(t)).report["periods"] == [DAY]
+
+
 def test_a_rhythm_fitted_in_winter_keeps_to_the_summer_clock():
     world = series.door("Europe/Berlin")
     observations, summer = world.observe(regular(42, 600)), START + 98 * DAY
@@ -113,12 +110,6 @@ def test_new_hours_take_over_within_a_fortnight():
     door = series.door()
     world = World(lambda t: door.mean(t - 3 * HOUR * (t > START + 42 * DAY)), door.draw)
     assert unexplained(fitted(world.observe(regular(56, 600))), world.mean, START + 56 * DAY) < 0.15
-
-
-def test_a_door_without_a_rhythm_is_followed_when_its_use_changes():
-    t = visits(60, 3000)
-    a = np.random.default_rng(0).random(3000) < np.where(t < START + 48 * DAY, 0.1, 0.9)
-    assert fitted({"t": t, "a": a * 1.0}).predict(np.array([START + 63 * DAY]))["mean"] > 0.65
 
 
 def test_intervals_cover_a_level_that_wanders():

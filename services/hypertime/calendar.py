@@ -5,10 +5,12 @@ import numpy as np
 from services.arrays import Floats, Ints
 from services.hypertime.clock import HOUR, WEEK
 
+# For each day of the week. Unix day 0 was a Thursday.
+WEEKEND = np.isin(np.arange(7), (2, 3))
 WEEK_HOURS = 168
 # Each hour of a weekday, and then each hour of a weekend day.
 USUAL_HOURS = 48
-_USUAL = np.arange(WEEK_HOURS) % 24 + 24 * np.isin(np.arange(WEEK_HOURS) // 24, (2, 3))
+_USUAL = np.arange(WEEK_HOURS) % 24 + 24 * np.repeat(WEEKEND, 24)
 
 
 def week_hour(local: Floats) -> Ints:

@@ -1,0 +1,185 @@
+"""Steps: sudden, lasting moves of the level, as when a sensor is moved or a second line starts up.
+
+They are taken out before anything else is fitted, since one would drown the rhythm, and put back into the level.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from services.arrays import Bools, Floats, Ints
+from services.hypertime.calendar import USUAL_HOURS, usual_hour
+from services.hypertime.clock import DAY, HOUR, WEEK, Clock
+from services.hypertime.history import main_stretch, run_numbers, tame
+from services.hypertime.level import MIN_FACTOR, STEADY, Level
+from services.hypertime.settings import Values
+
+MAX_STEPS = 3
+# A step has lasted this many bins: an hour, or as many rows where they are rarer.
+LEAST_BINS, BIN = 5, HOUR / 5
+# It is this many times as large as any earlier move, of which there were at least so many.
+UNPRECEDENTED, PRECEDENTS = 2.5, 8
+
+
+class Steps(NamedTuple):
+    """`levels[i]` holds up to `times[i]`, and the last from then on. They scale counts, and add to other values."""
+
+    times: Floats
+    levels: Floats
+    scale: bool
+
+    @classmethod
+    def none(cls, scale: bool) -> Self:
+        return cls(np.zeros(0), np.array([float(scale)]), scale)
+
+    def with_one_more(self, at: float, size: float) -> Self:
+        """Values are brought to the newest level, and counts to the highest: scaling down would hide their noise."""
+        times = np.sort(np.append(self.times, at))
+        levels, later = self.at(np.append(-np.inf, times)), np.append(False, times >= at)
+        levels = levels * size**later if self.scale else levels + size * later
+        return self._replace(times=times, levels=levels / levels.max() if self.scale else levels - levels[-1])
+
+    def at(self, t: Floats) -> Floats:
+        return self.levels[np.searchsorted(self.times, t, side="right")]
+
+    def remove(self, t: Floats, a: Floats) -> Floats:
+        if not len(self.times):
+            return a
+        return a / self.at(t) if self.scale else a - self.at(t)
+
+    def restore(self, level: Level, now: float) -> Level:
+        """Add the steps to a level that was fitted without them. Unless they scale, its `slope` must be 0."""
+        if not len(self.times):
+            return level
+        age = max(now - self.times[-1], 1e-3)
+        ahead = now + age * np.append(0, np.geomspace(0.1, 100, 7))
+        t = np.unique(
+            np.concatenate([level.knots[:, 0], np.nextafter(self.times, -np.inf), self.times, ahead])
+        )
+        drift = level.at(t)
+        doubt = 0 * t if level is STEADY else np.interp(t, level.knots[:, 0], level.knots[:, 2])
+        if self.scale:
+            drift, doubt = level.factor(t) * self.at(t) - 1, doubt * self.at(t) ** 2
+        else:
+            drift = drift + self.at(t)
+        # A step that is hours old may yet be taken back, so the forecast reaches to the old level.
+        horizon, size = np.maximum(t - now, 0), self.levels[-1] - self.levels[-2]
+        doubt += 0.5 * size**2 * horizon / (horizon + age) * np.exp(-age / DAY)
+        return Level(np.column_stack([t, drift, doubt]), 1.0 - self.scale, 1.0 * self.scale)
+
+
+def screen(t: Floats, a: Floats, values: Values, clock: Clock, known: list[float]) -> tuple[Bools, Steps]:
+    """Tell steps from wild values. Returns the rows that are not wild, and the steps."""
+    usable, steps = tame(t, a, values, clock, known), Steps.none(values == "count")
+    if values == "binary":
+        return usable, steps
+    rows = np.flatnonzero(usable | _newly_usual(a, usable))
+    rows = rows[main_stretch(t[rows])]
+    steps = _find_steps(t[rows], a[rows], clock, steps.scale)
+    return tame(t, steps.remove(t, a), values, clock, known) if len(steps.times) else usable, steps
+
+
+def _newly_usual(a: Floats, usable: Bools) -> Bools:
+    """The wild values that make up a fifth of the newest rows, unless they are one value, such as an error code."""
+    wild, found = np.flatnonzero(~usable), np.zeros(len(a), bool)
+    dense = np.flatnonzero(np.arange(len(wild), 0, -1) >= (len(a) - wild) / 5)
+    if dense.size and np.ptp(a[wild[dense[0] :]]):
+        found[wild[dense[0] :]] = True
+    return found
+
+
+def _find_steps(t: Floats, a: Floats, clock: Clock, scale: bool) -> Steps:
+    steps = Steps.none(scale)
+    bins = run_numbers((t - t[0]) // (min(BIN, (t[-1] - t[0]) / 400) or 1.0))
+    if bins[-1] < PRECEDENTS * LEAST_BINS:
+        return steps
+    rows = np.bincount(bins)
+    when, means = t[np.cumsum(rows) - rows], _without_spikes(np.bincount(bins, a) / rows)
+    for _ in range(MAX_STEPS):
+        y = steps.remove(when, means)
+        if not (move := _lasting_move(when, np.sqrt(y) if scale else y)):
+            break
+        hour = usual_hour(clock.local(when))
+        usual, size = _measure(when, y, hour, when[move.middle], scale)
+        # Now that it is known what to expect on either side, find the very row.
+        halfway = (usual * size**0.5 if scale else usual + size / 2)[hour]
+        near = slice(*np.searchsorted(bins, [move.start, move.stop]))
+        at = t[near][_crossing(move.sign * np.sign(steps.remove(t[near], a[near]) - halfway[bins[near]]))]
+        over = move.sign * np.median((y - halfway)[-LEAST_BINS:]) < 0
+        lasted = at <= when[-LEAST_BINS] and not over
+        known = (np.abs(steps.times - at) < when[move.stop - 1] - when[move.start]).any()
+        if known or not lasted or _may_be_a_weekend(at - t[0], t[-1] - at):
+            break
+        steps = steps.with_one_more(at, _measure(when, y, hour, at, scale)[1])
+    return steps
+
+
+def _without_spikes(y: Floats) -> Floats:
+    """The median of each three in a row."""
+    return np.pad(np.clip(y[1:-1], np.minimum(y[:-2], y[2:]), np.maximum(y[:-2], y[2:])), 1, mode="edge")
+
+
+class _Move(NamedTuple):
+    """The bins around a step, about where it lies among them, and whether it goes up (1) or down (−1)."""
+
+    start: int
+    middle: int
+    stop: int
+    sign: float
+
+
+def _lasting_move(t: Floats, y: Floats) -> _Move | None:
+    """Compare the means of successive hours, then of longer spells, in which less of the rhythm is left."""
+    total, daily = np.append(0, np.cumsum(y - y[0])), round(len(t) / (run_numbers(t // DAY)[-1] + 1))
+    for width in (LEAST_BINS, 4 * LEAST_BINS, max(daily, LEAST_BINS)):
+        early = PRECEDENTS * width
+        if len(y) < early + 2 * width:
+            continue
+        mean = (total[width:] - total[:-width]) / width
+        moves = mean[width:] - mean[:-width]
+        sizes = np.abs(moves)
+        precedent = np.maximum.accumulate(sizes)[early - 2 * width : -2 * width] + 1e-9 * np.ptp(y)
+        novel = sizes[early:] * (sizes[early:] > UNPRECEDENTED * precedent)
+        if not novel.any():
+            continue
+        i = early + int(novel.argmax())
+        halfway, sign = mean[i] + moves[i] / 2, np.sign(moves[i])
+        # It leads away from the usual level, and is never taken back.
+        if sign * (np.median(mean[:i]) - halfway) < 0 < (sign * (mean[i + width :] - halfway)).min():
+            stop = i + 2 * width
+            return _Move(i, min(i + _crossing(sign * (y[i:stop] - y[0] - halfway)), stop - 2), stop, sign)
+    return None
+
+
+def _crossing(y: Floats) -> int:
+    """Where values go from mostly negative to mostly positive."""
+    return int(np.argmin(np.cumsum(y) - y))
+
+
+def _measure(t: Floats, y: Floats, hour: Ints, at: float, scale: bool) -> tuple[Floats, float]:
+    """Compare the weeks before and after a step. Returns each usual hour's old mean, and the step's size."""
+    first = int(np.searchsorted(t, at))
+    start, stop = np.searchsorted(t, [t[first - 2] - WEEK, t[first + 1] + WEEK], side="right")
+    # The two bins at the step may hold rows from both sides.
+    near = np.r_[min(start, first - 2) : first - 1, first + 1 : stop]
+    t, y, hour, new = t[near] - at, y[near], hour[near], t[near] >= at
+    mean, rows = y[~new].mean(), np.bincount(hour[~new], minlength=USUAL_HOURS)
+    usual = mean + np.bincount(hour[~new], y[~new] - mean, USUAL_HOURS) / np.maximum(rows, 1)
+    if scale:
+        expected = usual[hour[new]].mean()
+        change = y[new].mean() - expected
+        # A rise in the quiet hours does not show that the busy ones have grown in proportion.
+        ratio = 1 + change / max(expected, mean * (change > 0), 1e-3)
+        return np.maximum(usual, 0), max(ratio, MIN_FACTOR)
+    # A trend through both weeks is no part of the step, and each hour's own offset is drawn to 0 as by one bin.
+    x = np.column_stack(
+        [new, np.ones(len(t)), t / np.ptp(t), (t / np.ptp(t)) ** 2, np.eye(USUAL_HOURS)[hour]]
+    )
+    ridge = np.diag([0, 0, 1e-6, 1e-6, *[1] * USUAL_HOURS])
+    return usual, np.linalg.solve(x.T @ x + ridge, x.T @ (y - mean))[0]
+
+
+def _may_be_a_weekend(before: float, after: float) -> bool:
+    """The one weekend of a first week is for the search for periods to judge."""
+    shorter, longer = sorted((before, after))
+    return DAY < shorter < 3 * DAY and 4 * DAY < longer < WEEK

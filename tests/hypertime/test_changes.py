@@ -1,0 +1,111 @@
+"""How a fit follows a world that changes, and what it does not take for a change."""
+
+import numpy as np
+import pytest
+
+from services.hypertime.clock import DAY, HOUR
+from services.simulate import series
+from services.simulate.series import START, World, regular, visits
+from tests.hypertime.fitting import fitted, unexplained
+
+END = START + 59.5 * DAY
+NEXT_WEEK = visits(7, 1000, start=END + DAY)
+
+
+def changed(world, new, since, until=np.inf):
+    return World(lambda t: np.where((since < t) & (t < until), new(t), world.mean(t)), world.draw)
+
+
+@pytest.mark.parametrize("size", [1000, -30])
+@pytest.mark.parametrize("age", [2 * HOUR, DAY, 30 * DAY])
+def test_a_lasting_step_is_followed_and_leaves_the_rhythm_and_the_past_alone(size, age):
+    usual = series.temperature(wander=0)
+    world = changed(usual, lambda t: usual.mean(t) + size, END - age)
+    observations = world.observe(regular(59.5, 600))
+    observations["a"][[1000, -5]] = 1e7
+    model = fitted(observations)
+    assert model.report["steps"] == pytest.approx([END - age], abs=600)
+    assert (model.report["ignored"], model.report["periods"]) == (2, [DAY])
+    assert unexplained(model, world.mean, END + DAY) < 0.05
+    assert unexplained(model, world.mean, START + 7 * DAY) < 0.05
+
+
+def test_the_interval_reaches_back_over_a_step_until_it_has_settled():
+    usual, lows = series.temperature(wander=0), []
+    for age in (2 * HOUR, 10 * DAY):
+        world = changed(usual, lambda t: usual.mean(t) + 100, END - age)
+        forecast = fitted(world.observe(regular(59.5, 600))).predict(NEXT_WEEK, levels=[0.05])
+        lows.append(np.mean(forecast["quantiles"][0] - usual.mean(NEXT_WEEK)))
+    assert lows[0] < 0
+    assert 97 < lows[1] < 100
+
+
+def test_a_count_that_grows_a_hundredfold_is_followed_within_a_day():
+    usual = series.footfall()
+    world = changed(usual, lambda t: 100 * usual.mean(t), START + 364.25 * DAY)
+    model = fitted(world.observe(regular(365, HOUR / 2)))
+    assert model.report["ignored"] == 0
+    assert unexplained(model, world.mean, START + 366 * DAY) < 0.05
+    assert unexplained(model, world.mean, START + 300 * DAY) < 0.05
+
+
+def test_a_step_in_a_trend_is_measured_apart_from_it():
+    t = regular(59.5, HOUR)
+    a = (t - START) / DAY + 50 * (t > END - 5 * DAY) + np.random.default_rng(0).normal(0, 0.2, len(t))
+    assert fitted({"t": t, "a": a}).predict(np.array([END + 2 * DAY]))["mean"] == pytest.approx(
+        111.5, abs=0.7
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "spread"),
+    [(slice(-30, None), 0), (slice(-3, None), 1), (slice(-40, -10), 1)],
+    ids=["an error code", "too short to tell", "over already"],
+)
+def test_wild_values_near_the_end_are_not_always_a_step(rows, spread):
+    world = series.temperature(wander=0)
+    observations = world.observe(regular(59.5, 600))
+    observations["a"][rows] = -9999 + spread * observations["a"][rows]
+    model = fitted(observations)
+    assert (model.report["steps"], model.report["ignored"]) == ([], len(observations["a"][rows]))
+    assert unexplained(model, world.mean, END + DAY) < 0.05
+
+
+@pytest.mark.parametrize("first_day", [0, 5])
+def test_the_one_weekend_of_a_first_week_is_no_step(first_day):
+    t = regular(7, 600, START + first_day * DAY)
+    a = np.random.default_rng(0).normal(np.where((t - START) // DAY % 7 < 5, 100, 20), 3)
+    model = fitted({"t": t, "a": a})
+    assert model.report["steps"] == []
+    assert model.predict(START + np.array([16.5, 19.9]) * DAY)["mean"] == pytest.approx([100, 20], abs=15)
+
+
+@pytest.mark.parametrize("earlier", [48, 350])
+@pytest.mark.parametrize(("days", "least"), [(5, 0.6), (12, 0.8)])
+def test_a_door_that_is_now_mostly_open_is_followed_within_days(earlier, days, least):
+    t = visits(earlier + days, 50 * (earlier + days))
+    a = np.random.default_rng(0).random(len(t)) < np.where(t < START + earlier * DAY, 0.1, 0.9)
+    assert least < fitted({"t": t, "a": a * 1.0}).predict(t[-1:] + 3 * DAY)["mean"] < 0.95
+
+
+def test_new_hours_take_over_within_a_fortnight_however_long_the_old_ones_held():
+    door = series.door()
+    world = changed(door, lambda t: door.mean(t - 3 * HOUR), START + 350 * DAY)
+    assert unexplained(fitted(world.observe(regular(364, 900))), world.mean, START + 365 * DAY) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("since", "until"), [(58.5, 60), (42, 49)], ids=["a day off", "a holiday that is over"]
+)
+def test_a_passing_change_is_no_new_habit(since, until):
+    door = series.door()
+    world = changed(door, lambda t: 0 * t, START + since * DAY, START + until * DAY)
+    assert unexplained(fitted(world.observe(regular(59.5, 900))), door.mean, END + DAY) < 0.15
+
+
+def test_a_ramp_without_a_rhythm_keeps_a_narrow_interval():
+    t = START + 30 * DAY * np.arange(150)
+    a = np.arange(150) / 2 + np.random.default_rng(0).normal(0, 1e-6, 150)
+    forecast = fitted({"t": t, "a": a}).predict(t[-1:] + 30 * DAY)
+    assert forecast["mean"] == pytest.approx(75, abs=0.2)
+    assert forecast["std"] < 0.5
