@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx
@@ -53,14 +53,15 @@ class Process:
 
     def __init__(self, command, env=None):
         self.command, self.env = list(map(str, command)), env
-        self._output = tempfile.TemporaryFile("a+")  # noqa: SIM115
+        self._opened = ExitStack()
+        self._output = self._opened.enter_context(tempfile.TemporaryFile("a+"))  # noqa: SIM115
 
     def __enter__(self):
         return self.start()
 
     def __exit__(self, *_):
-        self.stop()
-        self._output.close()
+        with self._opened:
+            self.stop()
 
     def start(self):
         self.process = subprocess.Popen(self.command, env=self.env, stdout=self._output, stderr=self._output)
@@ -119,10 +120,10 @@ class Redis(Process):
     def __init__(self, folder, options=DURABLE):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
-        self.client = redis.Redis.from_url(self.url)
         Path(folder).mkdir(parents=True, exist_ok=True)
         program = shutil.which("redis-server")
         super().__init__([program, "--bind", "127.0.0.1", "--port", self.port, "--dir", folder, *options])
+        self.client = self._opened.enter_context(redis.Redis.from_url(self.url))
 
     def answers(self):
         with suppress(redis.ConnectionError):
@@ -135,13 +136,15 @@ class Server(Process):
     def __init__(self, store, **settings):
         self.store, self.port = store, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.api = self.client(settings.get("api_key"))
         command = [sys.executable, "-m", "app.cli", "serve", "--store", store, "--port", self.port]
         super().__init__(command, environment(**settings))
+        self.api = self.client(settings.get("api_key"))
 
     def client(self, key=None):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        return httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
+        client = httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
+        self._opened.callback(client.close)
+        return client
 
     def answers(self):
         with suppress(httpx.TransportError):
