@@ -1,4 +1,4 @@
-"""`robocast serve`: a supervisor that replaces any API worker or fit worker that dies.
+"""`robocast serve`: a supervisor that replaces a worker that dies, and an API worker that hangs.
 
 It has one thread and no connection, so it can safely fork, and its children need not import all over again.
 """
@@ -14,7 +14,8 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.process import BaseProcess
+from ctypes import c_int
+from functools import partial
 from pathlib import Path
 
 from app.logs import logger
@@ -24,7 +25,11 @@ from app.settings import Settings
 GRACE = 20
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
-Job = Callable[[Settings, socket.socket], None]
+# Seconds between the supervisor's looks at its workers.
+LOOK = 0.25
+
+# Once a job has called its last argument, it counts as hung when it stops calling it.
+Job = Callable[[Settings, socket.socket, Callable[[], None]], None]
 
 
 def listen(settings: Settings) -> socket.socket:
@@ -48,42 +53,30 @@ def serve(settings: Settings, listener: socket.socket) -> None:
     for each in STOP_SIGNALS:
         signal.signal(each, lambda number, _: stopping.append(number))
 
-    def start(slot: int, job: Job) -> BaseProcess:
-        # Held back until the child has let go of our handlers.
-        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-        process = multiprocessing.get_context("fork").Process(
-            target=_child, name=str(slot), args=(job, settings, listener)
-        )
-        process.start()
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-        return process
-
     with tempfile.TemporaryDirectory(prefix="robocast-metrics-") as metrics:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
-        jobs: list[Job] = [*[_api] * settings.workers, *[_fits] * bool(settings.fit_workers)]
-        children = [start(slot, _api) for slot in range(settings.workers)]
+        start = partial(_Child, settings, listener)
+        workers = [start(_api, slot) for slot in range(settings.workers)]
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         logger.info(
             "Robocast is at http://%s:%d, with its API at /docs. Ctrl-C stops it.", host, settings.port
         )
         # On a small machine, the others' imports would delay the first answer.
         time.sleep(0.25)
-        children += [
-            start(*each) for each in enumerate([*jobs, *[_demos] * settings.demo]) if each[1] is not _api
-        ]
+        if settings.fit_workers:
+            workers.append(start(_fits))
+        if settings.demo:
+            start(_demos)
         while not stopping:
-            # This also reaps the process that added the demos.
-            alive = multiprocessing.active_children()
-            for i, job in enumerate(jobs):
-                if children[i] not in alive:
-                    logger.warning(
-                        "%s ended with status %s. Starting another.", _title(job), children[i].exitcode
-                    )
-                    children[i] = start(i, job)
-            time.sleep(0.25)
+            # This reaps the process that added the demos.
+            multiprocessing.active_children()
+            for worker in workers:
+                worker.keep_running()
+            time.sleep(LOOK)
 
         logger.info("Shutting down.")
         listener.close()
+        children = multiprocessing.active_children()
         for child in children:
             child.terminate()
         deadline = time.monotonic() + GRACE + 5
@@ -92,29 +85,56 @@ def serve(settings: Settings, listener: socket.socket) -> None:
             child.kill()
 
 
-def _title(job: Job) -> str:
-    return f"robocast-{job.__name__.lstrip('_')}"
+class _Child:
+    """A job in a forked process, which starts at once. `slot` tells the API workers apart."""
+
+    def __init__(self, settings: Settings, listener: socket.socket, job: Job, slot: int = 0) -> None:
+        self._settings, self._listener, self._job, self._slot = settings, listener, job, slot
+        self._title = f"robocast-{job.__name__.lstrip('_')}"
+        # The looks that it has left to show life in. Counting them, not seconds, allows for a paused container.
+        self._looks_left = multiprocessing.RawValue(c_int)
+        self._start()
+
+    def keep_running(self) -> None:
+        if not self._process.is_alive():
+            logger.warning("%s ended with status %s. Starting another.", self._title, self._process.exitcode)
+            self._start()
+        elif self._looks_left.value > 1:
+            self._looks_left.value -= 1
+        elif self._looks_left.value == 1:
+            logger.warning("%s has hung for %g s.", self._title, self._settings.hang_seconds)
+            self._process.kill()
+
+    def _start(self) -> None:
+        self._looks_left.value = 0
+        # Held back until the child has let go of our handlers.
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        self._process = multiprocessing.get_context("fork").Process(target=self._run, name=str(self._slot))
+        self._process.start()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+
+    def _run(self) -> None:
+        # In a group of its own, it does not get Ctrl-C: the supervisor stops it.
+        os.setpgid(0, 0)
+        for each in STOP_SIGNALS:
+            signal.signal(each, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        with suppress(OSError):
+            Path("/proc/self/comm").write_text(self._title)
+        threading.Thread(target=_stop_with_parent, daemon=True).start()
+        self._job(self._settings, self._listener, self._show_life)
+
+    def _show_life(self) -> None:
+        self._looks_left.value = round(self._settings.hang_seconds / LOOK)
 
 
-def _child(job: Job, settings: Settings, listener: socket.socket) -> None:
-    # In a group of its own, it does not get Ctrl-C: the supervisor stops it.
-    os.setpgid(0, 0)
-    for each in STOP_SIGNALS:
-        signal.signal(each, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-    with suppress(OSError):
-        Path("/proc/self/comm").write_text(_title(job))
-
-    def stop_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os.kill(os.getpid(), signal.SIGTERM)
-
-    threading.Thread(target=stop_with_parent, daemon=True).start()
-    job(settings, listener)
+def _stop_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _api(settings: Settings, listener: socket.socket) -> None:
+def _api(settings: Settings, listener: socket.socket, show_life: Callable[[], None]) -> None:
     # Queries are small and many, so threads inside numpy would only compete with each other.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # What the imports make stays for good. Collecting it would slow the start, and later stall queries.
@@ -127,6 +147,11 @@ def _api(settings: Settings, listener: socket.socket) -> None:
     values.ValueClass = values.MultiProcessValue(lambda: slot)
     from app.main import create_app
     from app.web.connection import Connection
+
+    class Server(uvicorn.Server):
+        async def on_tick(self, counter: int) -> bool:
+            show_life()
+            return await super().on_tick(counter)
 
     config = uvicorn.Config(
         create_app(settings),
@@ -146,17 +171,17 @@ def _api(settings: Settings, listener: socket.socket) -> None:
     )
     gc.freeze()
     gc.enable()
-    uvicorn.Server(config).run([listener])
+    Server(config).run([listener])
 
 
-def _fits(settings: Settings, listener: socket.socket) -> None:
+def _fits(settings: Settings, listener: socket.socket, _: object) -> None:
     from app.worker import work
 
     listener.close()
     work(settings)
 
 
-def _demos(settings: Settings, listener: socket.socket) -> None:
+def _demos(settings: Settings, listener: socket.socket, _: object) -> None:
     from app.demo import add_demos
     from models_store.store import Store
 

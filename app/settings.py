@@ -27,6 +27,7 @@ class Settings(BaseSettings, Limits):
     write_key: SecretStr | None = None
     read_key: SecretStr | None = None
     cache_bytes: PositiveInt = 1024 * MB
+    hang_seconds: float = Field(60, ge=2, le=86_400)
 
     @property
     def limits(self) -> Limits:

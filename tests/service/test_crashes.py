@@ -4,6 +4,7 @@ import io
 import resource
 import signal
 import socket
+import time
 
 import numpy as np
 import psutil
@@ -95,6 +96,28 @@ def test_a_killed_api_worker_is_replaced(tmp_path):
         member(server, API_WORKER).kill()
         eventually(server.answers)
         ok(server.api.get(path))
+
+
+def test_a_hung_api_worker_is_replaced(tmp_path):
+    with Server(f"sqlite:///{tmp_path}/store.db", fit_workers=0, hang_seconds=5) as server:
+        path, worker = created(server.api, "hypertime"), member(server, API_WORKER)
+        worker.suspend()
+        eventually(lambda: gone(worker))
+        eventually(server.answers)
+        ok(server.api.get(path))
+        assert "has hung for 5 s" in server.log
+
+
+def test_a_server_that_was_paused_as_a_whole_keeps_its_workers(tmp_path):
+    with Server(f"sqlite:///{tmp_path}/store.db", fit_workers=0, hang_seconds=3) as server:
+        family = server.family()
+        for each in family:
+            each.suspend()
+        time.sleep(4)
+        for each in family:
+            each.resume()
+        time.sleep(4)
+        assert server.family() == family
 
 
 def test_sigterm_lets_an_upload_under_way_finish(tmp_path):
