@@ -18,6 +18,7 @@ from websockets.asyncio.client import connect
 
 from app.formats.json_text import encode
 from benchmarks.report import against, duration, table
+from benchmarks.timing import timed
 from services.lidar.fit import fit
 from services.lidar.history import History
 from services.lidar.settings import LidarSettings
@@ -27,12 +28,6 @@ from tests.support.servers import Server
 
 RATE = 16
 STREAM_RATE, STREAM_SECONDS = 1000, 5
-
-
-def timed(work, clock=time.perf_counter):
-    start = clock()
-    result = work()
-    return clock() - start, result
 
 
 def one_by_one(frames):

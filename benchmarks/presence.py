@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from benchmarks.report import against, duration, table
+from benchmarks.timing import best_of, timed
 from services.arrays import Columns, Floats
 from services.hypertime.clock import DAY, HOUR, clock_of
 from services.presence.fit import fit
@@ -28,8 +28,8 @@ from services.simulate.series import START
 from tests.support.calls import created, fitted, ok, post
 from tests.support.servers import Server
 
-T = TypeVar("T")
 Line = tuple[str, ...]
+quickest = partial(best_of, clock=time.perf_counter)
 
 
 @dataclass(frozen=True)
@@ -43,16 +43,6 @@ class Case:
     hours: Floats
     later: Floats
     timezone: str = "UTC"
-
-
-def timed(work: Callable[[], T], repeats: int = 3) -> tuple[T, float]:
-    """The result, and the shortest time."""
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = work()
-        seconds.append(time.perf_counter() - start)
-    return result, min(seconds)
 
 
 def whole_hours(coverage: Columns) -> Floats:
@@ -138,23 +128,24 @@ def line(name: str, seconds: float, peer: str = "", base: float = 0, most: float
 
 
 def speed_lines(case: Case, year: bool) -> Iterator[Line]:
-    (model, seconds), (peer, base) = timed(partial(ours, case)), timed(partial(boosting, case))
+    model, peer = ours(case), boosting(case)
+    seconds, base = quickest(3, partial(ours, case), partial(boosting, case))
     yield line(f"Fit {len(case.seen['t']):,} detections", seconds, "boosting, 100 trees", base, 0.5)
     large = simulated("", 50, 28)
-    yield line(f"Fit {len(large.seen['t']):,}", timed(partial(ours, large))[1], "the fit above", seconds, 12)
+    yield line(
+        f"Fit {len(large.seen['t']):,}", quickest(3, partial(ours, large))[0], "the fit above", seconds, 12
+    )
 
     rng = np.random.default_rng(0)
     for rows, repeats in ((1, 200), (100_000, 3)):
         t, x, y = START + rng.uniform(0, 7 * DAY, rows), rng.uniform(0, 16, rows), rng.uniform(0, 12, rows)
         cells = np.column_stack([x // 1, y // 1, t % DAY, (t // DAY + 3) % 7])
-        seconds, base = (
-            timed(job, repeats)[1] for job in (partial(model.predict, t, x, y), partial(peer.predict, cells))
-        )
+        seconds, base = quickest(repeats, partial(model.predict, t, x, y), partial(peer.predict, cells))
         yield line(f"Predict, rows: {rows:,}", seconds, "boosting, 100 trees", base, 0.5)
 
     coverage = patrol(365 if year else 30)
     job = partial(fit, lobby(3).observe(coverage), Settings(), lambda _: None, coverage)
-    yield line(f"Fit {len(coverage['start']):,} spells of a moving camera", timed(job, 1)[1])
+    yield line(f"Fit {len(coverage['start']):,} spells of a moving camera", timed(job)[0])
 
 
 def http_lines(case: Case) -> Iterator[Line]:
@@ -173,13 +164,12 @@ def http_lines(case: Case) -> Iterator[Line]:
             "a tile": lambda: api.get(f"{path}/tiles/intensity/4/0/-1.png", params={"t": t}),
         }
         for name, call in calls.items():
-            reply, seconds = timed(call, 30)
-            reply.raise_for_status()
-            yield line(f"HTTP: {name}", seconds)
+            call().raise_for_status()
+            yield line(f"HTTP: {name}", quickest(30, call)[0])
 
         def frame(path: str, i: int) -> float:
             body = {"t": t + i / 30, "people": [{"x": i / 30, "y": 1}]}
-            return timed(lambda: ok(post(api, f"{path}/frames", body)), 1)[1]
+            return timed(lambda: ok(post(api, f"{path}/frames", body)))[0]
 
         linked, plain = created(api, "pedestrians", presence="fed"), created(api, "pedestrians")
         ok(api.put("/v1/presence/fed", json={"auto_fit": False}))

@@ -14,10 +14,10 @@ from app.kinds import KINDS
 from benchmarks.report import megabytes, table
 from benchmarks.serving import worlds
 from benchmarks.serving.load import total
-from tests.support.calls import created, ended, fit, ok, post
+from tests.support.calls import await_demos, created, fit, ok, post
 from tests.support.examples import example_queries
 from tests.support.faults import ENTRANCE, post_frames
-from tests.support.servers import API_WORKER, FIT_WORKER, Redis, Server, eventually
+from tests.support.servers import API_WORKER, FIT_WORKER, Redis, Server
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--minutes", type=float, default=15)
@@ -49,9 +49,7 @@ with (
     Server(redis.url, demo=True) as server,
 ):
     api = server.api
-    for kind in KINDS:
-        eventually(lambda: api.get(f"/v1/{kind}/demo").is_success)  # noqa: B023
-        ended(api, {"id": f"demo-{kind}"})
+    await_demos(api)
     ok(api.put("/v1/pedestrians/shop", json={"entrances": [ENTRANCE], "auto_fit": False}))
     reads = [
         lambda r=r: api.request(**r).raise_for_status()

@@ -12,7 +12,8 @@ from app.kinds import KINDS
 from app.lifecycle import records, uploads
 from app.lifecycle.uploads import Upload
 from benchmarks.report import against, duration, table
-from benchmarks.serving.models import fitted_world, timed
+from benchmarks.serving.models import fitted_world
+from benchmarks.timing import mean_time
 from models_store import logs, models, rewrites
 from models_store.store import Store
 from services.simulate import series
@@ -46,7 +47,7 @@ def load_times(url):
 
     assert np.array_equal(load("singles")["t"], rows["t"])
     rounds = [
-        [timed(partial(load, name), clock=time.perf_counter) for name in ("whole", "singles")]
+        [mean_time(partial(load, name), clock=time.perf_counter) for name in ("whole", "singles")]
         for _ in range(5)
     ]
     whole, merged = np.median(rounds, axis=0)

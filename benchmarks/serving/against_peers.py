@@ -8,8 +8,9 @@ from benchmarks.report import against, duration, megabytes, table
 from benchmarks.serving import worlds
 from benchmarks.serving.bare import query_of
 from benchmarks.serving.load import KEY, drive, wire
-from benchmarks.serving.models import as_arrow, as_json, fitted_world, timed
+from benchmarks.serving.models import as_arrow, as_json, fitted_world
 from benchmarks.serving.peers import BentoML, MLServer
+from benchmarks.timing import mean_time
 from tests.support.calls import ok, post
 from tests.support.servers import API_WORKER, ROOT, Server
 
@@ -99,7 +100,7 @@ def compare(folder, store, environments, seed, seconds):
                     1 / 5,
                 ),
             ):
-                call = median(timed(lambda: bare[kind](columns), seconds / 2) for _ in range(ROUNDS))  # noqa: B023
+                call = median(mean_time(lambda: bare[kind](columns), seconds / 2) for _ in range(ROUNDS))  # noqa: B023
                 extra = [result.cpu - call for result in race(request, kind, columns, connections)]
                 rows.append(
                     [work, *map(duration, (call, *extra)), *against(extra[0] / extra[1], at_most=share)]

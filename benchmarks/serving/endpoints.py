@@ -16,13 +16,14 @@ from benchmarks.report import against, duration, megabytes, table
 from benchmarks.serving import worlds
 from benchmarks.serving.bare import query_of
 from benchmarks.serving.load import KEY, Result, drive, wire
-from benchmarks.serving.models import as_json, fitted_world, timed
+from benchmarks.serving.models import as_json, fitted_world
 from benchmarks.serving.under_load import synced
+from benchmarks.timing import mean_time
 from models_store import artifact
 from models_store.models import FRESH
-from tests.support.calls import created, ended, ok
+from tests.support.calls import await_demos, created, ok
 from tests.support.examples import OPERATIONS, example_request
-from tests.support.servers import Server, eventually
+from tests.support.servers import Server
 
 SIZES = (10_000, 100_000)
 # An arm's frame is some twenty numbers, and its fit trains a network.
@@ -41,11 +42,9 @@ class Row:
 def measure(folder, store, seed, seconds):
     with Server(store, api_key=KEY, demo=True) as server:
         api, found = server.api, []
-        for kind in KINDS:
-            eventually(lambda: api.get(f"/v1/{kind}/demo").is_success)  # noqa: B023
-            ended(api, {"id": f"demo-{kind}"})
+        await_demos(api)
         empty = drive(server.port, server.family, wire("get", "/healthz"), seconds).p50
-        sync = timed(lambda: synced(folder / "sync", b"row"), clock=time.perf_counter)
+        sync = mean_time(lambda: synced(folder / "sync", b"row"), clock=time.perf_counter)
 
         def add(work, request, rows=None, floor=0.0):
             result = drive(server.port, server.family, request, seconds, least=2)
@@ -70,19 +69,21 @@ def _sized(api, add, folder, kind, size, seed):
     # Queries of every size go to the one larger model, so that only their own size differs.
     for rows in (1, size // 10, size) if size == SIZES[1] * SCALE.get(kind, 1) else ():
         asked, query = worlds.question(kind, rows, seed), worlds.QUERY[kind]
-        add(f"POST {name}/{query}", as_json(f"{path}/{query}", asked), rows, timed(lambda: bare(asked)))  # noqa: B023
+        add(f"POST {name}/{query}", as_json(f"{path}/{query}", asked), rows, mean_time(lambda: bare(asked)))  # noqa: B023
 
     body = encode({column: spelled_out(values) for column, values in seen.items()})
     stored = b"".join(values.tobytes() for values in seen.values())
-    floor = timed(lambda: (orjson.loads(body), synced(folder / "sync", stored)), clock=time.perf_counter)
+    floor = mean_time(lambda: (orjson.loads(body), synced(folder / "sync", stored)), clock=time.perf_counter)
     add(f"POST {name}/observations", wire("post", f"{path}/observations?replace=all", body), size, floor)
     (folder / "sync").unlink()
 
     settings, fit = KINDS[kind].settings(**worlds.SETTINGS.get(kind, {})), resolve_name(KINDS[kind].fit)
-    floor = timed(lambda: fit(seen, settings, lambda share: None, **{log: {} for log in KINDS[kind].logs}))
+    floor = mean_time(
+        lambda: fit(seen, settings, lambda share: None, **{log: {} for log in KINDS[kind].logs})
+    )
     add(f"POST {name}/fit", wire("post", f"{path}/fit?wait=60"), size, floor + FRESH)
     for form in ("csv", "parquet"):
-        floor = timed(partial(write_table, seen, KINDS[kind].columns, form))
+        floor = mean_time(partial(write_table, seen, KINDS[kind].columns, form))
         add(
             f"GET {name}/observations?format={form}",
             wire("get", f"{path}/observations?format={form}"),
@@ -91,7 +92,7 @@ def _sized(api, add, folder, kind, size, seed):
         )
     active = Active("", 1, settings, KINDS[kind].open(artifact.decode(data)))
     rows = {log: {} for log in KINDS[kind].logs} | {"observations": seen}
-    floor = timed(lambda: plots.render(lambda figure: KINDS[kind].draw(figure, active, rows)))
+    floor = mean_time(lambda: plots.render(lambda figure: KINDS[kind].draw(figure, active, rows)))
     add(f"GET {name}/plot.png", wire("get", f"{path}/plot.png"), size, floor)
     add(f"GET {name}/artifact", wire("get", f"{path}/artifact"), size)
     add(f"PUT {name}/artifact", wire("put", f"{path}/artifact", data), size, FRESH)

@@ -1,8 +1,5 @@
-"""Setting up a model to measure, and timing a plain call."""
+"""Setting up a model to measure, and the requests for it."""
 
-import time
-
-import numpy as np
 import pyarrow as pa
 
 from app.formats.json_text import encode
@@ -28,12 +25,3 @@ def as_arrow(path, columns):
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     return wire("post", path, sink.getvalue().to_pybytes(), Accept=ARROW)
-
-
-def timed(work, seconds=0.2, clock=time.process_time):
-    """The mean time of a call after the first, or of the first if that is long."""
-    laps, deadline = [clock()], time.perf_counter() + seconds
-    while time.perf_counter() < deadline or (len(laps) < 3 and laps[-1] - laps[0] < 3):
-        work()
-        laps.append(clock())
-    return float(np.mean(np.diff(laps)[1:] if len(laps) > 2 else np.diff(laps)))

@@ -12,7 +12,8 @@ from app.kinds import KINDS
 from benchmarks.report import against, duration, table
 from benchmarks.serving import worlds
 from benchmarks.serving.load import KEY, Link, drive, paced, wire
-from benchmarks.serving.models import fitted_world, timed
+from benchmarks.serving.models import fitted_world
+from benchmarks.timing import mean_time
 from tests.support.calls import created
 from tests.support.servers import Server
 
@@ -71,7 +72,7 @@ def disturb(folder, store, seed, seconds):
 
         row = wire("post", f"{created(api, 'hypertime')}/observations", b'{"t":1720000000,"a":1}')
         one, many = (drive(port, server.family, row, 2 * seconds, clients).rate for clients in (1, 32))
-    sync = timed(lambda: synced(folder / "sync", b"row"), clock=time.perf_counter)
+    sync = mean_time(lambda: synced(folder / "sync", b"row"), clock=time.perf_counter)
     # Only where the disk is the limit is there a sync to share.
     cells = [
         duration(sync),

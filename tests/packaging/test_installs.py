@@ -8,9 +8,9 @@ import pytest
 
 from app.kinds import KINDS
 from tests.packaging.tools import clean_variables, install, run
-from tests.support.calls import ended
+from tests.support.calls import await_demos
 from tests.support.examples import example_queries
-from tests.support.servers import Server, eventually
+from tests.support.servers import Server
 
 pytestmark = pytest.mark.packaging
 
@@ -45,9 +45,8 @@ def test_the_installed_service_serves_every_kind_and_the_console(origin, source,
     server.env = clean_variables(store=f"sqlite:///{folder}/store.db")
     with server:
         api = server.api
-        eventually(lambda: all(api.get(f"/v1/{kind}/demo").is_success for kind in KINDS))
+        await_demos(api)
         for kind in KINDS:
-            assert ended(api, {"id": f"demo-{kind}"})["status"] == "done", server.log
             replies = [api.request(**query) for query in example_queries(kind, "demo")]
             assert replies
             assert [(reply.url, reply.text) for reply in replies if not reply.is_success] == [], server.log

@@ -9,7 +9,7 @@ from app.kinds import KINDS
 from models_store import backups, models
 from models_store.errors import Conflict, Damaged, Unavailable, Unusable
 from models_store.store import Store
-from tests.support.calls import ended, fit, fitted, ok, post, refusal
+from tests.support.calls import await_demos, fit, fitted, ok, post, refusal
 from tests.support.examples import example_queries
 from tests.support.servers import Server, robocast
 
@@ -32,8 +32,7 @@ def test_every_kind_moves_from_sqlite_to_redis_and_back(demo_server, redis_serve
     fit(api, path)
     ok(api.put(f"{path}/active", json={"version": 1}))
     models = [*((kind, "demo") for kind in KINDS), ("hypertime", path.rsplit("/", 1)[1])]
-    for kind in KINDS:
-        ended(api, {"id": f"demo-{kind}"})
+    await_demos(api)
     expected = everything(api, models)
 
     stores = [demo_server.store, redis_server.url, f"sqlite:///{tmp_path}/last.db"]

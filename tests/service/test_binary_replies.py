@@ -8,9 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from app.kinds import KINDS
 from app.web.replies import ARROW, PARQUET
-from tests.support.calls import ended, ok
+from tests.support.calls import await_demos, ok
 from tests.support.examples import OPERATIONS, example_request
 
 QUERIES = [
@@ -25,8 +24,7 @@ def from_json(reply, name):
 
 @pytest.mark.parametrize("path", QUERIES)
 def test_a_table_holds_the_same_answers_as_json(demo_api, path):
-    for kind in KINDS:
-        ended(demo_api, {"id": f"demo-{kind}"})
+    await_demos(demo_api)
     request = example_request("post", path)
     expected = ok(demo_api.request(**request, headers={"Accept": f"application/json, {ARROW}"}))
     arrow, parquet = (

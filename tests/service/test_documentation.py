@@ -3,8 +3,7 @@
 import jsonschema
 from playwright.sync_api import expect
 
-from app.kinds import KINDS
-from tests.support.calls import ended, ok
+from tests.support.calls import await_demos, ok
 from tests.support.examples import OPERATIONS, SAVED, example_request
 
 # The demo's fit is over, and terrain can be removed only by the batch of an earlier reply.
@@ -16,8 +15,7 @@ def test_the_saved_openapi_file_is_current(api):
 
 
 def test_every_operation_is_described_and_its_example_runs_and_fits_its_schema(demo_api):
-    for kind in KINDS:
-        ended(demo_api, {"id": f"demo-{kind}"})
+    await_demos(demo_api)
     # Creating comes first and deleting last, as it would for someone trying things out.
     order = {"put": 0, "delete": 2}
     for method, path, operation in sorted(
@@ -40,7 +38,7 @@ def test_every_operation_is_described_and_its_example_runs_and_fits_its_schema(d
 
 
 def test_swagger_ui_runs_an_example_and_uploads_a_picked_file_offline(demo_api, page, tmp_path):
-    ended(demo_api, {"id": "demo-hypertime"})
+    await_demos(demo_api, "hypertime")
     requested = []
     page.on("request", lambda request: requested.append(request.url))
     page.goto(str(demo_api.base_url.join("/docs")))

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from app.kinds import KINDS
-from tests.support.calls import created, ended, new_path, ok, post, refusal
+from tests.support.calls import await_demos, created, new_path, ok, post, refusal
 from tests.support.servers import environment
 
 pytestmark = pytest.mark.parametrize("kind", KINDS)
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.parametrize("kind", KINDS)
 
 @pytest.fixture
 def demo(demo_api, kind):
-    assert ended(demo_api, {"id": f"demo-{kind}"})["status"] == "done"
+    await_demos(demo_api, kind)
     return f"/v1/{kind}/demo"
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from app.kinds import KINDS
 from models_store import artifact
-from tests.support.calls import ended, new_path
+from tests.support.calls import await_demos, new_path
 from tests.support.examples import example_queries
 
 # Set it higher for a longer search.
@@ -65,7 +65,7 @@ def forgeries(real):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_forged_artifact_is_refused_or_harmless(demo_api, api, kind):
-    ended(demo_api, {"id": f"demo-{kind}"})
+    await_demos(demo_api, kind)
     candidates = list(forgeries(artifact.decode(demo_api.get(f"/v1/{kind}/demo/artifact").content)))
     path, refused, faults = new_path(kind), 0, []
     for label, forged in random.Random(0).sample(candidates, min(FORGERIES, len(candidates))):
