@@ -28,7 +28,7 @@ function uploadDialog(givenKind, givenName, closed) {
   const submit = h("button.primary", { disabled: true }, "Upload and fit");
   // What the user has settled, and a file must not change.
   const kept = { kind: givenKind, name: givenName };
-  let file, options, key, isSending;
+  let file, options, isSending;
 
   function keep(what) {
     kept[what] = true;
@@ -47,8 +47,6 @@ function uploadDialog(givenKind, givenName, closed) {
     fill(status, files.length > 1 && errorNotice(new Error("Upload one file at a time.")));
     if (files.length !== 1) return;
     [file] = files;
-    // Sending this file again, after a reply was lost, must not store it twice.
-    key = crypto.getRandomValues(new Uint32Array(4)).join("-");
     fill(chosen, h("strong", {}, file.name), ` ${fileSize(file.size)}`);
     if (!kept.name) name.value = suggestedName(file);
     if (!kept.kind) kind.value = await suggestedKind(file);
@@ -61,7 +59,7 @@ function uploadDialog(givenKind, givenName, closed) {
     submit.disabled = isSending = true;
     fill(status, h("p.notice", {}, "Sending and reading the file…", h("progress", { "aria-label": "Upload" })));
     try {
-      const receipt = await send(path, file, options.values(), key);
+      const receipt = await send(path, file, options.values());
       dialog.close();
       await visit(path);
       announceChange({ ...receipt, path, file: file.name });
@@ -91,14 +89,25 @@ function uploadDialog(givenKind, givenName, closed) {
   return choose;
 }
 
-async function send(path, file, { settings, query }, key) {
+async function send(path, file, { settings, query }) {
   // The server would hang up on a body that is too large, and the browser would then hide its reason.
   const { max_body_bytes: most } = await call("limits");
   if (file.size > most)
     throw new Problem(413, `The file is over this server's limit of ${fileSize(most)}. Send it in parts.`);
   if (Object.keys(settings).length) await call(path, { method: "PUT", json: settings });
+  // The key is kept until its reply arrives, so a file sent again is not stored twice, even from a new page.
+  const unanswered = JSON.stringify(["robocast-upload", path, file.name, file.size, file.lastModified]);
+  const key = localStorage.getItem(unanswered) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  localStorage.setItem(unanswered, key);
   const headers = { "Content-Type": "application/octet-stream", "Idempotency-Key": key };
-  return call(`${path}/observations`, { method: "POST", body: file, headers, query: { ...query, wait: 0 } });
+  const request = { method: "POST", body: file, headers, query: { ...query, wait: 0 } };
+  const receipt = await call(`${path}/observations`, request).catch((error) => {
+    // The file was stored, but read with other options. Once told so, the user may send it all the same.
+    if (error.status === 409) localStorage.removeItem(unanswered);
+    throw error;
+  });
+  localStorage.removeItem(unanswered);
+  return receipt;
 }
 
 /** Says whether the name is new. The list is asked, since a 404 would show as an error in the browser's log. */

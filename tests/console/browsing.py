@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from playwright.sync_api import expect
 
-from tests.support.calls import ended
+from tests.support.calls import await_demos
 
 DROP = """([name, text]) => {
     const dataTransfer = new DataTransfer();
-    dataTransfer.items.add(new File([text], name));
+    dataTransfer.items.add(new File([text], name, {lastModified: 0}));
     document.querySelector("h1").dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
 }"""
 # How many different colours the tiles have; a tile that was never painted has one.
@@ -50,7 +50,7 @@ class Console:
         self.page.goto(f"{self.origin}#{path.removeprefix('/v1')}")
 
     def open_demo(self, api, kind):
-        assert ended(api, {"id": f"demo-{kind}"})["status"] == "done"
+        await_demos(api, kind)
         self.open(api, f"/v1/{kind}/demo")
 
     def button(self, name):

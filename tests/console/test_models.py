@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.calls import ended, fit, fitted, new_path, ok, post
+from tests.support.calls import await_demos, fit, fitted, new_path, ok, post
 from tests.support.servers import Server
 
 # 2024-03-04 00:00 UTC.
@@ -53,6 +53,29 @@ def test_a_dropped_csv_becomes_a_forecast_and_can_be_taken_back(console, page, a
     console.button("Take back").click()
     expect(page.get_by_text("were taken back")).to_be_visible()
     assert ok(api.get(path))["observations"] == 0
+
+
+def test_a_file_dropped_again_is_stored_again_only_if_its_reply_had_arrived(console, page, api):
+    console.refusals = {504}
+    path = new_path("hypertime")
+
+    def upload():
+        console.drop(f"{path.split('/')[-1]}.csv", csv("t,a", *days(20).values()))
+        console.button("Upload and fit").click()
+
+    def lose_the_reply(route):
+        route.fulfill(response=route.fetch(), status=504, body="")
+
+    console.open(api)
+    page.route("**/observations?*", lose_the_reply, times=1)
+    upload()
+    expect(page.get_by_role("alert")).to_contain_text("It is safe to try again.")
+    assert ok(api.get(path))["observations"] == 240
+    for total in 240, 480:
+        page.reload()
+        upload()
+        expect(page.get_by_text("Stored 240 rows")).to_be_visible()
+        assert ok(api.get(path))["observations"] == total
 
 
 def test_refusals_are_explained_and_ask_for_what_is_missing(console, page, api):
@@ -161,7 +184,7 @@ def locked(tmp_path, demo_api):
     """A server with keys and no fit worker, holding a copy of the terrain demo."""
     keys = {"api_key": "admin-secret", "read_key": "read-secret"}
     with Server(f"sqlite:///{tmp_path}/store.db", fit_workers=0, **keys) as server:
-        ended(demo_api, {"id": "demo-terrain"})
+        await_demos(demo_api, "terrain")
         ok(
             server.api.put(
                 "/v1/terrain/yard/artifact", content=demo_api.get("/v1/terrain/demo/artifact").content
