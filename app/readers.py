@@ -5,19 +5,17 @@ In a child, none of that reaches queries. Each way, a message is a line of JSON,
 the file's bytes.
 """
 
-import subprocess
-import threading
 from contextlib import suppress
 
 import orjson
 
 from app.limits import MB
 from app.overload import Pool
-from app.processes import end, has_output, spawn
+from app.processes import Spares, end, has_output
 from models_store.errors import Unavailable
 from services.face import Json
 
-# A child that has had no work for this many seconds is ended, and its memory given back.
+# The seconds for which a child waits for another upload.
 IDLE = 120
 # Until then glibc reuses large buffers. Mapping them afresh for each upload would cost as much as parsing.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * MB), "MALLOC_TRIM_THRESHOLD_": str(128 * MB)}
@@ -28,13 +26,13 @@ MAX_SECONDS = 600
 class Readers:
     def __init__(self) -> None:
         self._pool = Pool(2, 250, "uploads")
-        self._idle: list[tuple[subprocess.Popen[bytes], threading.Timer]] = []
+        self._children = Spares("app.reading", KEEP_MEMORY, IDLE)
 
     async def ask(self, request: Json, pieces: list[bytes]) -> Json:
         return await self._pool.run(lambda: self._ask(request, pieces))
 
     def _ask(self, request: Json, pieces: list[bytes]) -> Json:
-        child = self._take()
+        child = self._children.take()
         assert child.stdin is not None
         assert child.stdout is not None
         line = b""
@@ -55,23 +53,5 @@ class Readers:
                 f"Reading this upload took over {MAX_SECONDS} s, or its process died, perhaps for lack of memory. "
                 "It may have been stored: send it again with its Idempotency-Key."
             )
-        timer = threading.Timer(IDLE, lambda: self._retire(child, timer))
-        timer.daemon = True
-        self._idle.append((child, timer))
-        timer.start()
+        self._children.give_back(child)
         return orjson.loads(line)
-
-    def _take(self) -> subprocess.Popen[bytes]:
-        with suppress(IndexError):
-            while True:
-                child, timer = self._idle.pop()
-                timer.cancel()
-                if child.poll() is None:
-                    return child
-                end(child)
-        return spawn("app.reading", KEEP_MEMORY)
-
-    def _retire(self, child: subprocess.Popen[bytes], timer: threading.Timer) -> None:
-        with suppress(ValueError):
-            self._idle.remove((child, timer))
-            end(child)

@@ -1,7 +1,6 @@
 """Seeing one job through: take it, watch its child process, and record how it ended."""
 
 import os
-import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from functools import partial
 import orjson
 
 from app.logs import logger
-from app.processes import end, has_output, spawn
+from app.processes import Child, Spares, end, has_output
 from models_store import jobs, models
 from models_store.errors import Unavailable
 from models_store.jobs import Job
@@ -23,8 +22,6 @@ from models_store.store import Store, Transaction
 BEAT = 0.5
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
-Child = subprocess.Popen[bytes]
-
 
 class Runner:
     """`run` is called from as many threads as there are slots."""
@@ -32,9 +29,9 @@ class Runner:
     def __init__(self, store: Store, queue: FitQueue, slots: int, max_seconds: float) -> None:
         self._store, self._queue, self._max_seconds = store, queue, max_seconds
         threads = min(max((os.cpu_count() or 1) // slots, 1), 4)
-        self._environment = dict.fromkeys(THREAD_VARIABLES, str(threads))
-        # The child used last is used next, so a second one exists only once two fits have overlapped.
-        self._idle: list[Child] = [self._spawn()]
+        self._children = Spares("app.fitting.child", dict.fromkeys(THREAD_VARIABLES, str(threads)))
+        # One starts now, so that the first fit does not wait for its imports.
+        self._children.give_back(self._children.take())
         self._running: dict[str, Job] = {}
 
     def run(self, job_id: str) -> None:
@@ -46,7 +43,7 @@ class Runner:
         if job is None:
             return
         self._running[job.id] = job
-        child = self._take_child()
+        child = self._children.take()
         try:
             outcome = self._watch(job, child)
         except (EOFError, BrokenPipeError):
@@ -64,7 +61,7 @@ class Runner:
         if outcome is None:
             end(child)
         else:
-            self._idle.append(child)
+            self._children.give_back(child)
             # A job reads `done` only once every API worker would answer from its version.
             threading.Timer(
                 FRESH, self._record, (job, partial(jobs.finish, mine=job, error=outcome["error"]))
@@ -106,13 +103,3 @@ class Runner:
             waiting = model and (model.current_job or model.next_job)
             if waiting and (following := jobs.find(self._store, waiting)) and following.asked:
                 self._queue.send(following.id, urgent=True)
-
-    def _take_child(self) -> Child:
-        with suppress(IndexError):
-            while (child := self._idle.pop()).poll() is not None:
-                end(child)
-            return child
-        return self._spawn()
-
-    def _spawn(self) -> Child:
-        return spawn("app.fitting.child", self._environment)
