@@ -43,8 +43,8 @@ QUERY_COLUMNS = (
 FEW_TIMES = 200
 # Quantiles in one reply, as a multiple of the limit on rows.
 QUANTILES_PER_ROW = 20
-# Bytes of JSON, some 2,000 rows, that take about a millisecond if no quantiles are asked for.
-PLAIN_QUERY = 32 * 1024
+# Bytes of JSON that take about a millisecond: some 2,000 rows, or a few with quantiles.
+PLAIN_QUERY, QUANTILE_QUERY = 32 * 1024, 128
 
 
 @router.route("GET", "/predict", Role.READ, reply=Prediction)
@@ -84,9 +84,7 @@ async def predict_rows(call: Call, name: ModelName, params: Annotated[TableParam
             found["quantiles"] = list(found["quantiles"])
         return {"version": active.version, "t": t, **found}
 
-    return await answer_rows(
-        call, QUERY_COLUMNS, params, active.settings, answer, ("quantiles",), PLAIN_QUERY, costly=b"quantiles"
-    )
+    return await answer_rows(call, QUERY_COLUMNS, params, active.settings, answer, ("quantiles",), _is_light)
 
 
 @router.route("GET", "/distribution", Role.READ, reply=Distribution)
@@ -118,6 +116,10 @@ async def best_times(call: Call, name: ModelName, params: Annotated[BestTimesPar
         lambda: active.model.best_times(start, end, params.goal, params.duration, params.count)
     )
     return {"version": active.version, **found}
+
+
+def _is_light(body: bytes) -> bool:
+    return len(body) <= QUANTILE_QUERY or (len(body) <= PLAIN_QUERY and b"quantiles" not in body)
 
 
 def _time(call: Call, settings: Settings, given: str | None, field: str) -> float:

@@ -51,7 +51,7 @@ async def classify(call: Call, name: ModelName, params: Annotated[ClassifyParams
     """
     active = await call.runtime.models.active(KIND, name)
     answer = partial(_answer, active, call.runtime.limits, readings=params.readings)
-    return await answer_rows(call, FRAME, params, active.settings, answer, EXTRAS, _small(active))
+    return await answer_rows(call, FRAME, params, active.settings, answer, EXTRAS, partial(_is_light, active))
 
 
 @router.route(WEBSOCKET, "/stream", Role.READ)
@@ -68,16 +68,16 @@ async def stream(socket: Socket, name: ModelName) -> None:
         data = message.get("bytes") or (message.get("text") or "").encode()
         active = await runtime.models.active(KIND, name)
         work = partial(_converse, active, runtime.limits, data, carried)
-        light = len(data) <= _small(active) and data.startswith(b"{")
+        light = _is_light(active, data) and data.startswith(b"{")
         reply, carried = await runtime.compute(work, heavy=not light)
         await socket.send_text(reply)
         # Messages that are already queued would otherwise keep every other request waiting.
         await asyncio.sleep(0)
 
 
-def _small(active: Lidar) -> int:
-    """The bytes of JSON that are answered on the event loop. A small PNG can hold a large image."""
-    return 0 if active.model.settings.depth_grid else SMALL_FRAMES
+def _is_light(active: Lidar, body: bytes) -> bool:
+    """Whether this JSON is answered on the event loop. A small PNG can hold a large image."""
+    return len(body) <= SMALL_FRAMES and not active.model.settings.depth_grid
 
 
 def _converse(active: Lidar, limits: Limits, data: bytes, carried: str | None) -> tuple[str, str | None]:

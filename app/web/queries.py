@@ -14,7 +14,6 @@ from services.face import Json, KindSettings
 TABLE = "A table with the same columns, in any format that uploads take."
 # JSON up to this many bytes, a hundred rows or so, is answered without leaving the event loop.
 SMALL_QUERY = 2048
-FEW_ROWS = 128
 
 
 async def answer_rows(
@@ -24,14 +23,12 @@ async def answer_rows(
     settings: KindSettings,
     answer: Callable[[Rows], Json],
     extras: Collection[str] = (),
-    small: int = SMALL_QUERY,
-    costly: bytes | None = None,
+    light: Callable[[bytes], bool] = lambda body: len(body) <= SMALL_QUERY,
     read: Callable[[bytes, Sequence[Column], ReadOptions, Collection[str]], Rows] = read_query,
 ) -> Response:
     """Read the body's columns, and the JSON fields named in `extras`, and reply with what `answer` makes of them.
 
-    In that reply, an array has the rows on its first axis. JSON up to `small` bytes is answered on the event loop,
-    unless it has the field `costly` and more than a few rows.
+    In that reply, an array has the rows on its first axis. JSON that is `light` is answered on the event loop.
     """
     data = await call.file()
     options = params.options(call.runtime.limits, settings)
@@ -45,9 +42,8 @@ async def answer_rows(
 
         return Response(table_bytes(content, table_type), media_type=table_type)
 
-    light = len(data) <= small and data.startswith(b"{") and table_type is None
-    light = light and not (costly and len(data) > FEW_ROWS and costly in data)
-    return work() if light else await call.runtime.compute(work)
+    in_place = data.startswith(b"{") and table_type is None and light(data)
+    return work() if in_place else await call.runtime.compute(work)
 
 
 def _table_type(call: Call) -> str | None:
