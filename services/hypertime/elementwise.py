@@ -5,6 +5,7 @@ So the formulas of a query are written once, against `Ops`, and a single row run
 """
 
 import math
+import operator
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ class Ops:
     cos: Callable[..., Real]
     lgamma: Callable[..., Real]
     floor: Callable[..., Real]
+    mod: Callable[..., Real]
     minimum: Callable[..., Real]
     maximum: Callable[..., Real]
     where: Callable[..., Real]
@@ -65,6 +67,7 @@ ONE = Ops(
     cos=math.cos,
     lgamma=math.lgamma,
     floor=math.floor,
+    mod=operator.mod,
     minimum=lambda a, b: a if a < b else b,
     maximum=lambda a, b: a if a > b else b,
     where=lambda condition, a, b: a if condition else b,
@@ -81,6 +84,8 @@ MANY = Ops(
     cos=np.cos,
     lgamma=_lgamma_many,
     floor=np.floor,
+    # Several times quicker than `np.mod`. It may be off by a rounding error, to just below 0 too.
+    mod=lambda x, y: x - np.floor(x / y) * y,
     minimum=np.minimum,
     maximum=np.maximum,
     where=np.where,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
-from scipy import fft
+from numpy import fft
 
 from services.arrays import Floats
 from services.hypertime import weekdays
@@ -81,13 +81,17 @@ def unseen(torus: Torus, history: History) -> Floats:
 
 def _smooth(torus: Torus, tables: Floats, widths: tuple[float, ...]) -> Iterator[Floats]:
     """Convolve (…, cells) tables around every circle with Gaussian kernels of height 1."""
-    sizes, axes = [circle.cells for circle in reversed(torus)], list(range(-len(torus), 0))
+    sizes, others = [circle.cells for circle in reversed(torus)], range(-len(torus), -1)
     turns = tuple(7 if circle.period == WEEK else 1 for circle in reversed(torus))
-    spectrum = fft.rfftn(tables.reshape(*tables.shape[:-1], *sizes), axes=axes)
+    # This is rfftn and irfftn, whose handling of their arguments takes longer than a small table's transform.
+    spectrum = fft.rfft(tables.reshape(*tables.shape[:-1], *sizes))
+    for axis in others:
+        spectrum = fft.fft(spectrum, axis=axis)
     for width in widths:
-        yield fft.irfftn(spectrum * _kernel(tuple(sizes), turns, width), sizes, axes=axes).reshape(
-            tables.shape
-        )
+        smooth = spectrum * _kernel(tuple(sizes), turns, width)
+        for axis in others:
+            smooth = fft.ifft(smooth, axis=axis)
+        yield fft.irfft(smooth, sizes[-1]).reshape(tables.shape)
 
 
 @lru_cache(maxsize=128)

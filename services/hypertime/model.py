@@ -11,7 +11,7 @@ the shape of p(a|t) around that mean, as a few components.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +46,8 @@ _TOGETHER = (
 )
 
 
-class Outlook(NamedTuple):
+@dataclass(slots=True)
+class Outlook:
     """The forecast for a time, before any recent observation is taken into account.
 
     Attributes:
@@ -97,10 +98,12 @@ class Model:
     report: Json
     clock: Clock = field(init=False)
     memory: float = field(init=False)
+    at_newest: Outlook = field(init=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "clock", clock_of(self.timezone))
         object.__setattr__(self, "memory", math.exp(self.lags.item(-1, 0)) if len(self.lags) else 0.0)
+        object.__setattr__(self, "at_newest", self._outlook(ONE, self.newest[0][0]))
 
     def predict(
         self,
@@ -193,9 +196,11 @@ class Model:
         now = self._outlook(xp, t)
         mean, keep, keep_noise, doubt = now.mean, 1.0, 1.0, now.doubt * now.sensitivity**2
         if self.memory:
-            given_t, given_a = self._latest(xp, t, given_t, given_a)
+            plain = given_t is None and len(self.newest) == 1
+            given_t, given_a = self.newest[0] if plain else self._latest(xp, t, given_t, given_a)
             if xp.any(abs(t - given_t) < self.memory):
-                mean, keep, keep_noise, doubt = self._nowcast(xp, t, now, given_t, given_a)
+                then = self.at_newest if plain else self._outlook(xp, given_t)
+                mean, keep, keep_noise, doubt = self._nowcast(xp, abs(t - given_t), now, then, given_a)
         if self.values == "binary":
             return Binary(xp, xp.minimum(xp.maximum(mean, self.least), 1 - self.least))
 
@@ -226,12 +231,9 @@ class Model:
         missing = given_t != given_t  # Only NaN differs from itself.
         return xp.where(missing, when, given_t), xp.where(missing, value, given_a)
 
-    def _nowcast(self, xp: Ops, t: Real, now: Outlook, given_t: Real, given_a: Real) -> tuple[Real, ...]:
+    def _nowcast(self, xp: Ops, lag: Real, now: Outlook, then: Outlook, given_a: Real) -> tuple[Real, ...]:
         """The mean after the observation, the two shares of the variance that stay, and the doubt that stays."""
-        then = self._outlook(xp, given_t)
-        gain, scaled, back, keep, keep_noise, shared = xp.interpolate(
-            self.lags, xp.log(abs(t - given_t) + 1e-9)
-        )
+        gain, scaled, back, keep, keep_noise, shared = xp.interpolate(self.lags, xp.log(lag + 1e-9))
         spread = xp.take(self.spread, then.cell) * then.factor
         gain = gain + scaled * spread_ratio(xp, xp.take(self.spread, now.cell) * now.factor, spread)
         # Both times miss the level alike, so the observation also serves as a Kalman update of that.

@@ -45,7 +45,7 @@ def locate(xp: Ops, torus: Torus, t: Real, local: Real) -> tuple[Any, list[tuple
     """
     cell, stride, neighbours = xp.index(t * 0), 1, []
     for period, cells, origin, is_local in torus:
-        position = ((local if is_local else t) - origin) % period * (cells / period)
+        position = xp.mod((local if is_local else t) - origin, period) * (cells / period)
         below = xp.index(position)
         upper = position - below >= 0.5
         near, far = (below + upper) % cells, (below + 1 - upper) % cells
