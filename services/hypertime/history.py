@@ -15,6 +15,8 @@ from services.hypertime.warp import follows_wall_clock
 USUAL_BINS, MAX_BINS = 20_000, 200_000
 # Bins are never coarser than the finest cell of the daily circle.
 COARSEST_BIN = 300.0
+# A history this long can show a weekend beside weekdays.
+FIRST_WEEK = 4 * DAY
 # Extreme values that come back at the same phase this many times are a rhythm.
 MIN_BURSTS = 3
 # A burst is this share of its phase's rows. Glitches in a dense log reach every phase too, but more thinly.

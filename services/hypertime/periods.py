@@ -9,7 +9,7 @@ from services.hypertime import cycles
 from services.hypertime.cells import lay_out
 from services.hypertime.clock import DAY, WEEK, Clock
 from services.hypertime.evidence import bears_out
-from services.hypertime.history import History
+from services.hypertime.history import FIRST_WEEK, History
 from services.hypertime.level import fit_level
 from services.hypertime.lines import NO_LINES, Lines, find_lines
 from services.hypertime.rhythm import Rhythm, fit_rhythm
@@ -87,7 +87,7 @@ def _choose_circles(
     best, daily = Structure([], fit_rhythm(history, y, ())), False
     for period in (*free, DAY, WEEK):
         full = period in free and len(best.periods) == MAX_FREE_CIRCLES
-        if full or history.span < (6 * DAY if period == WEEK else 1.5 * period):
+        if full or history.span < (FIRST_WEEK if period == WEEK else 1.5 * period):
             continue
         if best.free and not _shows_alone(history, y - best.rhythm.held_out, period):
             continue

@@ -10,7 +10,7 @@ import numpy as np
 from services.arrays import Bools, Floats, Ints
 from services.hypertime.calendar import USUAL_HOURS, usual_hour
 from services.hypertime.clock import DAY, HOUR, WEEK, Clock
-from services.hypertime.history import main_stretch, run_numbers, tame
+from services.hypertime.history import FIRST_WEEK, main_stretch, run_numbers, tame
 from services.hypertime.level import MIN_FACTOR, STEADY, Level
 from services.hypertime.settings import Values
 
@@ -69,14 +69,21 @@ class Steps(NamedTuple):
 
 
 def screen(t: Floats, a: Floats, values: Values, clock: Clock, known: list[float]) -> tuple[Bools, Steps]:
-    """Tell steps from wild values. Returns the rows that are not wild, and the steps."""
+    """Tell steps from wild values. Returns the rows to fit, and the steps."""
     usable, steps = tame(t, a, values, clock, known), Steps.none(values == "count")
     if values == "binary":
         return usable, steps
     rows = np.flatnonzero(usable | _newly_usual(a, usable))
     rows = rows[main_stretch(t[rows])]
     steps = _find_steps(t[rows], a[rows], clock, steps.scale)
-    return tame(t, steps.remove(t, a), values, clock, known) if len(steps.times) else usable, steps
+    if not len(steps.times):
+        return usable, steps
+    if steps.scale and np.mean(a[t < steps.times[0]] > 0) < 0.01:
+        # No factor leads up from silence, so the history starts where the counts do.
+        rows, usable = t >= steps.times[0], np.zeros(len(t), bool)
+        usable[rows], steps = screen(t[rows], a[rows], values, clock, known)
+        return usable, steps
+    return tame(t, steps.remove(t, a), values, clock, known), steps
 
 
 def _newly_usual(a: Floats, usable: Bools) -> Bools:
@@ -94,7 +101,9 @@ def _find_steps(t: Floats, a: Floats, clock: Clock, scale: bool) -> Steps:
     if bins[-1] < PRECEDENTS * LEAST_BINS:
         return steps
     rows = np.bincount(bins)
-    when, means = t[np.cumsum(rows) - rows], _without_spikes(np.bincount(bins, a) / rows)
+    when, means = t[np.cumsum(rows) - rows], np.bincount(bins, a) / rows
+    # Medians would lose most of a rare count's events.
+    means = np.minimum(means, _without_spikes(means).max()) if scale else _without_spikes(means)
     for _ in range(MAX_STEPS):
         y = steps.remove(when, means)
         if not (move := _lasting_move(when, np.sqrt(y) if scale else y)):
@@ -108,7 +117,7 @@ def _find_steps(t: Floats, a: Floats, clock: Clock, scale: bool) -> Steps:
         over = move.sign * np.median((y - halfway)[-LEAST_BINS:]) < 0
         lasted = at <= when[-LEAST_BINS] and not over
         known = (np.abs(steps.times - at) < when[move.stop - 1] - when[move.start]).any()
-        if known or not lasted or _may_be_a_weekend(at - t[0], t[-1] - at):
+        if known or not lasted or _may_be_a_weekend(when, hour, at):
             break
         steps = steps.with_one_more(at, _measure(when, y, hour, at, scale)[1])
     return steps
@@ -166,11 +175,12 @@ def _measure(t: Floats, y: Floats, hour: Ints, at: float, scale: bool) -> tuple[
     mean, rows = y[~new].mean(), np.bincount(hour[~new], minlength=USUAL_HOURS)
     usual = mean + np.bincount(hour[~new], y[~new] - mean, USUAL_HOURS) / np.maximum(rows, 1)
     if scale:
+        usual = np.maximum(usual, 1e-3)
         expected = usual[hour[new]].mean()
         change = y[new].mean() - expected
         # A rise in the quiet hours does not show that the busy ones have grown in proportion.
-        ratio = 1 + change / max(expected, mean * (change > 0), 1e-3)
-        return np.maximum(usual, 0), max(ratio, MIN_FACTOR)
+        ratio = 1 + change / max(expected, mean * (change > 0))
+        return usual, max(ratio, MIN_FACTOR)
     # A trend through both weeks is no part of the step, and each hour's own offset is drawn to 0 as by one bin.
     x = np.column_stack(
         [new, np.ones(len(t)), t / np.ptp(t), (t / np.ptp(t)) ** 2, np.eye(USUAL_HOURS)[hour]]
@@ -179,7 +189,9 @@ def _measure(t: Floats, y: Floats, hour: Ints, at: float, scale: bool) -> tuple[
     return usual, np.linalg.solve(x.T @ x + ridge, x.T @ (y - mean))[0]
 
 
-def _may_be_a_weekend(before: float, after: float) -> bool:
+def _may_be_a_weekend(t: Floats, hour: Ints, at: float) -> bool:
     """The one weekend of a first week is for the search for periods to judge."""
-    shorter, longer = sorted((before, after))
-    return DAY < shorter < 3 * DAY and 4 * DAY < longer < WEEK
+    before, after = at - t[0], t[-1] - at
+    shorter = hour[t < at] if before < after else hour[t >= at]
+    early = min(before, after) > DAY and max(before, after) < WEEK and before + after >= FIRST_WEEK
+    return bool(early and np.mean(shorter >= 24) > 0.4)

@@ -49,6 +49,13 @@ def test_a_count_that_grows_a_hundredfold_is_followed_within_a_day():
     assert unexplained(model, world.mean, START + 300 * DAY) < 0.05
 
 
+@pytest.mark.parametrize("earlier", [0, 0.002, 0.2])
+def test_a_counter_that_comes_to_life_is_followed(earlier):
+    t = regular(59.5, 600)
+    a = np.random.default_rng(0).poisson(np.where(t < END - 5 * HOUR, earlier, 200))
+    assert fitted({"t": t, "a": a * 1.0}).predict(NEXT_WEEK)["mean"].mean() == pytest.approx(200, rel=0.3)
+
+
 def test_a_step_in_a_trend_is_measured_apart_from_it():
     t = regular(59.5, HOUR)
     a = (t - START) / DAY + 50 * (t > END - 5 * DAY) + np.random.default_rng(0).normal(0, 0.2, len(t))

@@ -106,6 +106,13 @@ def test_a_weekend_is_learned_wherever_it_falls():
     assert unexplained(fitted(world.observe(visits(28, 1500))), world.mean, START + 30 * DAY) < 0.03
 
 
+def test_a_first_weekend_is_learned_before_a_whole_week_has_passed():
+    world = series.footfall()
+    model = fitted(world.observe(regular(5, 900, START + 3 * DAY)))
+    assert model.report["periods"] == [DAY, WEEK]
+    assert unexplained(model, world.mean, START + 10 * DAY) < 0.05
+
+
 def test_new_hours_take_over_within_a_fortnight():
     door = series.door()
     world = World(lambda t: door.mean(t - 3 * HOUR * (t > START + 42 * DAY)), door.draw)
