@@ -68,7 +68,8 @@ class Classification(BaseModel):
         description="The reading changes in a way that the arm's motion does not explain."
     )
     silent: list[list[bool]] = Field(
-        description="The sensor should see something, but is dead, covered or frozen."
+        description="The sensor should see something, but is dead, covered or frozen; or it may be, since it "
+        "measured nothing in the log."
     )
     expected: list[list[float]] = Field(
         description="The median of a normal reading; `range_max` is no return."

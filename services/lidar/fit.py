@@ -19,10 +19,11 @@ from services.lidar.model import LidarModel, Shape
 from services.lidar.noise import Noise
 from services.lidar.novelty import fit_familiar
 from services.lidar.published_fit import fit_hierarchy
-from services.lidar.report import density_report, log_report, selector_report, visits_report
+from services.lidar.report import density_report, log_report, selector_report, unproven_report, visits_report
 from services.lidar.settings import LidarSettings
 from services.lidar.silence import Silence
 from services.lidar.training import train_density
+from services.lidar.unproven import find_unproven
 from services.lidar.visits import find_visits
 
 # The most readings used to train the density, and to validate it. More add time and memory, and little else.
@@ -35,7 +36,9 @@ def fit(observations: Columns, settings: LidarSettings, progress: Progress) -> L
     shape = Shape(observations["q"].shape[1], observations["ranges"].shape[1], log.period)
     method = fit_hierarchy if settings.method == "published" else fit_detector
     judge, found = method(log, shape.sensors, settings, np.random.default_rng(0), progress)
-    return LidarModel(settings, shape, judge, log_report(log, shape, settings) | found)
+    unproven = find_unproven(observations, settings)
+    report = log_report(log, shape, settings) | unproven_report(unproven, shape.sensors) | found
+    return LidarModel(settings, shape, judge, unproven.astype(np.int64), report)
 
 
 def fit_detector(

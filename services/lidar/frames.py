@@ -7,14 +7,10 @@ from numpy.typing import NDArray
 
 from services.arrays import Columns, Floats, Ints, row_count
 from services.errors import InvalidInput, TooLarge
+from services.lidar import units
 from services.lidar.history import History
 from services.lidar.settings import MAX_JOINTS, MAX_SENSORS, LidarSettings
 
-# Under "m", most ranges past this are millimetres. Under "mm", fractional ones all below this are metres.
-MOST_METRES = 50
-LEAST_MILLIMETRES = 10
-# Two turns. Half of all joint angles past this are degrees.
-MOST_RADIANS = 4 * np.pi
 # Positions and speeds past this would overflow the networks' single precision.
 MOST_JOINT_VALUE = 1e6
 
@@ -90,18 +86,26 @@ def check_columns(columns: Columns, settings: LidarSettings) -> None:
     _check_cells(columns, settings)
     if "labels" in columns:
         _check_labels(columns["labels"])
-    _check_joints(q, columns.get("dq", q))
-    _check_unit(ranges, settings)
+    _check_joints(columns)
+    _check_ranges(ranges, settings)
 
 
 def check(observations: Columns, settings: LidarSettings) -> None:
     """Refuse observations that no fit could use under these settings."""
     if row_count(observations):
+        ranges = observations["ranges"]
         check_columns(observations, settings)
-        check_geometry(observations["q"].shape[1], observations["ranges"].shape[1], settings)
+        check_shape(observations["q"].shape[1], ranges.shape[1], settings)
+        units.check_speeds(observations, History())
+        units.check_logged_ranges(ranges[np.isfinite(ranges)], settings)
 
 
-def check_geometry(joints: int, sensors: int, settings: LidarSettings) -> None:
+def check_shape(joints: int, sensors: int, settings: LidarSettings) -> None:
+    """Refuse numbers of joints and sensors that the settings contradict."""
+    if (last := max(settings.trusted_sensors, default=0)) >= sensors:
+        raise InvalidInput(
+            f"`trusted_sensors` lists {last}, but the sensors are numbered 0 to {sensors - 1}."
+        )
     if (arm := settings.arm()) is None:
         return
     if len(arm.beams) != sensors:
@@ -136,32 +140,18 @@ def _check_labels(labels: NDArray[np.str_]) -> None:
         )
 
 
-def _check_joints(q: Floats, dq: Floats) -> None:
-    size = np.abs(q)
-    if (size > MOST_JOINT_VALUE).any() or (np.abs(dq) > MOST_JOINT_VALUE).any():
+def _check_joints(columns: Columns) -> None:
+    if any((np.abs(columns[name]) > MOST_JOINT_VALUE).any() for name in columns.keys() & {"q", "dq"}):
         raise InvalidInput(f"A value in `q` or `dq` is past {MOST_JOINT_VALUE:g}. Send radians or metres.")
-    if 2 * np.count_nonzero(size > MOST_RADIANS) >= max(size.size, 1):
-        raise InvalidInput("Most values in `q` are past two turns, so they look like degrees. Send radians.")
+    units.check_joints(columns)
 
 
-def _check_unit(ranges: Floats, settings: LidarSettings) -> None:
+def _check_ranges(ranges: Floats, settings: LidarSettings) -> None:
     finite = ranges[np.isfinite(ranges)]
-    if finite.size == 0:
-        return
-    if finite.min() < 0:
+    if finite.min(initial=0) < 0:
         row, sensor = np.argwhere(np.isfinite(ranges) & (ranges < 0))[0]
         raise InvalidInput(
             f"Sensor {sensor} reads {ranges[row, sensor]:g} in row {row + 1}, and a range cannot be negative. "
             'Send null for no return, and "-inf" for too close.'
         )
-    if settings.range_unit == "m":
-        if 2 * np.count_nonzero(finite > max(MOST_METRES, settings.range_max)) > finite.size:
-            raise InvalidInput(
-                f"Most ranges are over {MOST_METRES}, so they cannot be metres. Send metres, with null for no "
-                'return, or use a model whose `range_unit` is "mm".'
-            )
-    elif finite.size > 2 and finite.max() < LEAST_MILLIMETRES and (finite % 1).any():
-        raise InvalidInput(
-            f'All ranges are under {LEAST_MILLIMETRES}, so they look like metres, but `range_unit` is "mm". '
-            "Send millimetres."
-        )
+    units.check_ranges(finite, settings)

@@ -9,8 +9,9 @@ import numpy as np
 from services.arrays import Arrays, Bools, Columns, Ints
 from services.errors import InvalidInput
 from services.face import Json
+from services.lidar import units
 from services.lidar.detector import Detector
-from services.lidar.frames import Frames, check_columns, check_geometry, to_frames
+from services.lidar.frames import Frames, check_columns, check_shape, to_frames
 from services.lidar.history import History
 from services.lidar.kinematics import Arm
 from services.lidar.published import Hierarchy
@@ -39,9 +40,12 @@ class Shape:
 
 @dataclass(frozen=True)
 class LidarModel:
+    """`unproven` is 1 for each channel that may have been dead or covered throughout the log."""
+
     settings: LidarSettings
     shape: Shape
     judge: Detector | Hierarchy
+    unproven: Ints
     report: Json
 
     @cached_property
@@ -67,13 +71,15 @@ class LidarModel:
         self._check(columns)
         if history.kept and columns["t"][0] < history.kept["t"]:
             history.kept.clear()  # The robot's clock was reset.
-        parts = [self._answer(frames, history) for frames in self._blocks(columns, history)]
-        if len(parts) == 1:
-            return parts[0]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        units.check_speeds(columns, history)
+        answer, *more = (self._answer(frames, history) for frames in self._blocks(columns, history))
+        if more:
+            answer = {name: np.concatenate([part[name] for part in (answer, *more)]) for name in answer}
+        units.check_against_band(columns["ranges"], answer["low"], answer["high"], self.settings)
+        return answer
 
     def to_arrays(self) -> tuple[Arrays, Json]:
-        arrays = flatten(self.shape, "shape") | flatten(self.judge, "judge")
+        arrays = flatten(self.shape, "shape") | flatten(self.judge, "judge") | {"unproven": self.unproven}
         return arrays, {"settings": self.settings.model_dump(mode="json"), "report": self.report}
 
     def _check(self, columns: Columns) -> None:
@@ -102,7 +108,8 @@ class LidarModel:
     def _answer(self, frames: Frames, history: History) -> Columns:
         verdict = self.judge(frames, self.arm, history)
         label = _labels(verdict, frames.y >= self.settings.range_max_metres)
-        troubled = (label == COLLISION) | (label == OTHER) | verdict.silent
+        alarmed = (label == COLLISION) | (label == OTHER)
+        silent = verdict.silent | (self.unproven > alarmed)
         lidars, unit = np.s_[:, : self.shape.sensors], self.settings.per_metre
         numbers = {
             "log_odds": verdict.log_odds,
@@ -115,10 +122,10 @@ class LidarModel:
         }
         answer = {
             "t": frames.t,
-            "clear": ~(troubled.any(1) | verdict.unknown),
+            "clear": ~((alarmed | silent).any(1) | verdict.unknown),
             "label": label[lidars],
             "moving": verdict.moving[lidars],
-            "silent": verdict.silent[lidars],
+            "silent": silent[lidars],
             # Single precision is all that the networks have, and halves the length of a reply.
             **{name: values[lidars].astype(np.float32) for name, values in numbers.items()},
         }
@@ -150,9 +157,10 @@ def load(arrays: Arrays, meta: Json) -> LidarModel:
         shape = restore(Shape, arrays, "shape")
         if not (0 < shape.joints <= MAX_JOINTS and 0 < shape.sensors <= MAX_SENSORS and shape.period > 0):
             raise ValueError("its numbers of joints and sensors, or its frame rate, are out of range")
-        check_geometry(shape.joints, shape.sensors, settings)
+        check_shape(shape.joints, shape.sensors, settings)
         judge = restore(Hierarchy if settings.method == "published" else Detector, arrays, "judge")
-        model = LidarModel(settings, shape, judge, dict(meta["report"]))
+        unproven = restore(np.ndarray, arrays, "unproven").reshape(shape.sensors + settings.cells)
+        model = LidarModel(settings, shape, judge, unproven, dict(meta["report"]))
         with np.errstate(all="ignore"):
             answer = model.classify(model._probe(), History())
         readings = [answer[name] for name in ("log_odds", "p_self", "p_collision", "low", "expected", "high")]

@@ -34,6 +34,18 @@ def log_report(log: Log, shape: Shape, settings: LidarSettings) -> Json:
     }
 
 
+def unproven_report(unproven: Bools, sensors: int) -> Json:
+    which, notes = np.flatnonzero(unproven[:sensors]).tolist(), []
+    if which:
+        notes.append(
+            f"The sensors {which} measured nothing in the log, and may be dead, covered or frozen, so no frame "
+            "is `clear`. Mend them and record a new log, or check them by hand and add them to `trusted_sensors`."
+        )
+    if unproven[sensors:].any():
+        notes.append("The depth camera measured nothing in the log, so no frame is `clear`.")
+    return {"unproven_sensors": which, "unproven_note": " ".join(notes) or None}
+
+
 def alarm_report(
     threshold: float, raised: Bools, caught: Bools, visitor: Bools, log: Log, settings: LidarSettings
 ) -> Json:

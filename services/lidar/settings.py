@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from services.errors import InvalidInput
 from services.face import Change, KindSettings
@@ -63,6 +63,12 @@ class LidarSettings(KindSettings):
     )
     false_alarms_per_minute: float = Field(
         1.0, ge=1e-6, le=1e4, description="Unbroken runs of `other` or `collision`, summed over the sensors."
+    )
+    trusted_sensors: list[NonNegativeInt] = Field(
+        [],
+        max_length=MAX_SENSORS,
+        description="Sensors, counted from 0, that you know to work although they measure nothing in the log. "
+        "Any other such sensor may be dead or covered, and keeps `clear` false.",
     )
     kinematics: Kinematics | None = Field(None, description="Optional, together with `mounts`.")
     mounts: list[Mount] | None = Field(

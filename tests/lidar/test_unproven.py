@@ -1,0 +1,67 @@
+"""Sensors that measured nothing in the training log."""
+
+import numpy as np
+import pytest
+
+from services.lidar.settings import LidarSettings
+from services.lidar.unproven import find_unproven
+from tests.lidar.scenes import RATE, classify, part, record
+from tests.support.calls import fit, fitted, ok
+
+FRAMES = 60 * RATE
+rng = np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return record(FRAMES / RATE, seed=4).frames
+
+
+def with_last_sensor(frames, readings):
+    ranges = frames["ranges"].copy()
+    ranges[:, -1] = readings
+    return frames | {"ranges": ranges}
+
+
+@pytest.mark.parametrize(
+    ("readings", "unproven"),
+    [
+        pytest.param(np.nan, True, id="dead"),
+        pytest.param(rng.choice([8.190, 8.191], FRAMES), True, id="codes for no return"),
+        pytest.param(np.r_[0.7, 1.2, np.full(FRAMES - 2, np.inf)], True, id="ghosts"),
+        pytest.param(-np.inf, True, id="too close"),
+        pytest.param(rng.normal(0.02, 0.003, FRAMES), True, id="taped over"),
+        pytest.param(0.8, True, id="frozen"),
+        pytest.param(rng.normal(0.08, 0.003, FRAMES), False, id="sees its own link"),
+        pytest.param(rng.normal(5, 0.05, FRAMES).round(2), False, id="sees a wall past range_max"),
+        pytest.param(np.r_[rng.normal(1, 0.01, 20), np.full(FRAMES - 20, np.nan)], False, id="seldom sees"),
+    ],
+)
+def test_a_sensor_is_unproven_unless_it_measured_something(frames, readings, unproven):
+    found = find_unproven(with_last_sensor(frames, readings), LidarSettings())
+    assert found.tolist() == [False, False, False, unproven]
+
+
+@pytest.mark.parametrize(("cell", "unproven"), [(np.nan, True), (rng.normal(1, 0.01, FRAMES), False)])
+def test_one_cell_proves_the_depth_camera(frames, cell, unproven):
+    cells = np.full((FRAMES, 2), np.nan)
+    cells[:, 0] = cell
+    found = find_unproven(frames | {"cells": cells}, LidarSettings(depth_grid=(1, 2)))
+    assert found.tolist() == [False] * 4 + [unproven] * 2
+
+
+def test_no_frame_is_clear_until_a_sensor_that_saw_nothing_is_trusted(api, frames):
+    blind = with_last_sensor(frames, np.nan)
+    path = fitted(api, "lidar", blind, range_max=2)
+    report, answer = ok(api.get(path))["report"], classify(api, path, blind)
+    assert report["unproven_sensors"] == [3]
+    assert "`trusted_sensors`" in report["unproven_note"]
+    assert answer["silent"][:, 3].all()
+    assert not answer["clear"].any()
+
+    ok(api.put(path, json={"trusted_sensors": [3]}))
+    fit(api, path)
+    assert ok(api.get(path))["report"]["unproven_note"] is None
+    assert classify(api, path, blind)["clear"].mean() > 0.95
+    hand = with_last_sensor(part(frames, slice(RATE)), 0.3)
+    assert classify(api, path, hand)["label"][-1, 3] == "other"
