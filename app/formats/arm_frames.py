@@ -2,7 +2,7 @@
 
 import base64
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -16,24 +16,29 @@ from services.errors import InvalidInput
 from services.lidar.depth import cell_ranges
 from services.lidar.settings import LidarSettings
 
-FRAME = (
-    TIME,
-    Column("q", aliases=("joint",), numbered=True),
-    Column("dq", required=False, may_be_empty=True, numbered=True, like="q"),
-    Column("ranges", "range", ("lidar", "range"), numbered=True),
-    # What is kept of a depth image: one range per cell of the grid.
-    Column("cells", "range", ("cell",), required=False, numbered=True),
-)
+# By the model's `range_unit`.
+FRAME = {
+    unit: (
+        TIME,
+        Column("q", aliases=("joint",), numbered=True, unit="rad"),
+        Column("dq", required=False, may_be_empty=True, numbered=True, like="q", unit="rad"),
+        Column("ranges", "range", ("lidar", "range"), numbered=True, unit=unit),
+        # What is kept of a depth image: one range per cell of the grid.
+        Column("cells", "range", ("cell",), required=False, numbered=True, unit=unit),
+    )
+    for unit in get_args(LidarSettings.model_fields["range_unit"].annotation)
+}
 LABELS = Column("labels", "text", ("label",), required=False, may_be_empty=True, numbered=True, like="ranges")
-COLUMNS = (*FRAME, LABELS)
+COLUMNS = (*FRAME["m"], LABELS)
 
 
 def read_frames(data: bytes, options: ReadOptions, settings: LidarSettings) -> Rows:
+    wanted = (*FRAME[settings.range_unit], LABELS)
     if is_json(text := data.removeprefix(b"\xef\xbb\xbf")) and b'"depth"' in text:
         body = _with_cells(read_json(text, options.limits), settings, options.limits)
-        rows = upload_from_json(body, COLUMNS, options)
+        rows = upload_from_json(body, wanted, options)
     else:
-        rows = read_upload(data, COLUMNS, options)
+        rows = read_upload(data, wanted, options)
     if "labels" not in rows.columns:
         return rows
     return replace(

@@ -1,5 +1,6 @@
 """Arrow columns of any type to times, numbers or text."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime
 from typing import Any
@@ -9,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.formats.cells import BadCell, Cells, refuse
+from app.formats.cells import NO_CLUES, BadCell, Cells, Clues, refuse
 from app.formats.clock import from_clock
 from app.formats.columns import ReadOptions
 from app.formats.dates import text_times
-from app.formats.numbers import text_numbers
+from app.formats.numbers import decimal_mark, text_numbers
 from services.arrays import Floats
 
 _TEXT = pa.string()
@@ -32,15 +33,21 @@ def as_arrow(cells: Cells) -> pa.ChunkedArray:
     return pa.chunked_array([cells], _TEXT)
 
 
-def first_texts(cells: Cells) -> pa.ChunkedArray:
-    """The cells near the top that are text."""
-    top = cells[:1000]
-    if isinstance(top, list):
-        return pa.chunked_array([[cell for cell in top if isinstance(cell, str)]], _TEXT)
-    return top if top.type == _TEXT else pa.chunked_array([], _TEXT)
+def decimal_marks(columns: Iterable[Cells]) -> set[str]:
+    """Those that the columns' cells of text show."""
+    texts = (
+        as_arrow([cell for cell in cells if isinstance(cell, str)]) if isinstance(cells, list) else cells
+        for cells in columns
+    )
+    return {mark for text in texts if text.type == _TEXT and (mark := decimal_mark(text))}
 
 
-def times(cells: pa.ChunkedArray, options: ReadOptions, decimal_comma: bool | None) -> tuple[Floats, bool]:
+def decimals_among(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Of text that may be anything, such as addresses, the cells that are plainly a number with one mark."""
+    return cells.filter(pc.match_substring_regex(cells, r"^\s*[+-]?\d+[.,]\d+\s*$"))
+
+
+def times(cells: pa.ChunkedArray, options: ReadOptions, clues: Clues) -> tuple[Floats, bool]:
     """Unix seconds and False, or the cells as they are and True if they are bare numbers."""
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return _timestamps(cells, options), False
@@ -48,9 +55,9 @@ def times(cells: pa.ChunkedArray, options: ReadOptions, decimal_comma: bool | No
         return numbers(cells), True
     with suppress(BadCell):
         # The first few cells save trying every date as a number.
-        text_numbers(cells[:100], decimal_comma)
-        return text_numbers(cells, decimal_comma), True
-    return text_times(cells.combine_chunks(), options), False
+        text_numbers(cells[:100], clues)
+        return text_numbers(cells, clues), True
+    return text_times(cells.combine_chunks(), options, clues), False
 
 
 def _timestamps(cells: pa.ChunkedArray, options: ReadOptions) -> Floats:
@@ -66,11 +73,11 @@ def _timestamps(cells: pa.ChunkedArray, options: ReadOptions) -> Floats:
     return from_clock(micros, known, np.full(len(cells), cells.type.tz is None), options.timezone)
 
 
-def numbers(cells: pa.ChunkedArray, decimal_comma: bool | None = None, truth: bool = False) -> Floats:
+def numbers(cells: pa.ChunkedArray, clues: Clues = NO_CLUES, truth: bool = False) -> Floats:
     kind = cells.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or (truth and pa.types.is_boolean(kind)):
         return cells.cast(pa.float64(), safe=False).to_numpy()
-    return text_numbers(as_text(cells), decimal_comma, truth)
+    return text_numbers(as_text(cells), clues if kind == _TEXT else NO_CLUES, truth)
 
 
 def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,5 +1,6 @@
 """A column's cells as a reader hands them over, and the error for one of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -23,6 +24,24 @@ class Nested:
 
     cells: Cells
     width: int
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What else says whether the mark in `1.234` or `1,234` is a decimal one.
+
+    Attributes:
+        marks: Finds the decimal marks that other columns show.
+        semicolons: They separate the cells, as they do where the decimal mark is a comma.
+        measured: The column is in metres or radians, in which a whole column is never whole thousands.
+    """
+
+    marks: Callable[[], set[str]] = set
+    semicolons: bool = False
+    measured: bool = False
+
+
+NO_CLUES = Clues()
 
 
 class BadCell(Exception):

@@ -41,16 +41,21 @@ def unix_seconds(numbers: Floats) -> Floats:
     return numbers / per_second
 
 
-def look_like_dates(numbers: Floats, expected: bool) -> bool:
+def look_like_dates(numbers: Floats, expected: bool, from_file: bool) -> bool:
     """Whether a column is all day counts, or all dates without separators such as 202403140930.
 
     Args:
         expected: Something else says that it holds dates, so forms that are also likely seconds count too.
+        from_file: It may have been saved from a spreadsheet, rather than sent live by a clock that began at 0.
     """
     low, high = np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
     if DAY_COUNTS[0] <= low <= high <= DAY_COUNTS[1]:
         # A time of day leaves a fraction that is whole seconds of a day, and finer than a logger's microseconds.
-        return expected or (_are_whole(numbers * DAY) and not _are_whole(numbers * MICROSECONDS))
+        if expected or (_are_whole(numbers * DAY) and not _are_whole(numbers * MICROSECONDS)):
+            return True
+        # Saved as text it keeps five decimals, which show whole minutes to within 0.0072.
+        minutes = _are_whole(numbers * (DAY / 60), within=0.008) and not _are_whole(numbers * 1000)
+        return from_file and (minutes or _are_whole(numbers))
     for pairs in range(2 if expected else 4, len(_DIGIT_PAIRS) + 1):
         if 19 * 100 ** (pairs - 1) <= low <= high < 21 * 100 ** (pairs - 1):
             known = numbers[~np.isnan(numbers)]
@@ -62,8 +67,8 @@ def look_like_dates(numbers: Floats, expected: bool) -> bool:
     return False
 
 
-def _are_whole(numbers: Floats) -> bool:
-    return not (np.abs(numbers - np.rint(numbers)) > 1e-3).any()
+def _are_whole(numbers: Floats, within: float = 1e-3) -> bool:
+    return not (np.abs(numbers - np.rint(numbers)) > within).any()
 
 
 def zone_named(name: str) -> ZoneInfo:

@@ -24,6 +24,8 @@ class Column:
             with `name` or an alias, then a number from 0 or 1: `q1, q2` or `lidar_0, lidar_1`.
         like: An earlier numbered column whose numbers and width this one shares. A table may then give only
             some of the numbers, such as `label_3` beside `lidar_0` to `lidar_8`, and the rest are empty.
+        unit: What the values are converted to from a unit that the header states. A coordinate is in metres.
+            `rad` is a joint's position or speed, which is in metres if the joint slides.
     """
 
     name: str
@@ -33,6 +35,7 @@ class Column:
     may_be_empty: bool = False
     numbered: bool = False
     like: str | None = None
+    unit: Literal["m", "mm", "rad"] | None = None
 
 
 TIME = Column("t", "time", ("time", "timestamp", "stamp", "datetime", "date", "ds"))

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.formats.cells import EMPTY_WORDS, BadCell, refuse
+from app.formats.cells import EMPTY_WORDS, BadCell, Clues, refuse
 from app.formats.clock import DAY, DAY_COUNTS, MICROSECONDS, from_clock, unix_seconds
 from app.formats.columns import ReadOptions
 from app.formats.numbers import text_numbers
-from services.arrays import Bools, Floats, Ints
+from services.arrays import Floats, Ints
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:end]: i for i, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, None)}
@@ -49,7 +49,7 @@ _MOST_SHAPES = 20_000
 _NOT_A_TIME = "is not a time. Use Unix seconds, or a date such as 2024-03-04T09:30:00Z"
 
 
-def text_times(text: pa.Array, options: ReadOptions) -> Floats:
+def text_times(text: pa.Array, options: ReadOptions, clues: Clues) -> Floats:
     """Unix seconds from dates, Unix numbers or a mix. An empty cell is NaN."""
     text = pc.utf8_trim_whitespace(text.fill_null(""))
     refuse(pc.binary_length(text).to_numpy() > _LONGEST_DATE, _NOT_A_TIME)
@@ -69,7 +69,7 @@ def text_times(text: pa.Array, options: ReadOptions) -> Floats:
             parts.read(spelling, windows[starts[rows]], rows)
     seconds = from_clock(parts.micros(options.date_order), parts.known, parts.local, options.timezone)
     if is_number.any():
-        numbers = text_numbers(pa.chunked_array([pc.if_else(is_number, text, "")]))
+        numbers = text_numbers(pa.chunked_array([pc.if_else(is_number, text, "")]), clues)
         refuse(
             (numbers >= DAY_COUNTS[0]) & (numbers <= 2100_12_31) & parts.known.any(),
             "stands among dates, and looks like a spreadsheet's day count or a date without separators. "
@@ -117,7 +117,7 @@ class _Parts:
         self.month, self.day = np.ones((2, rows), np.int32)
         self.since_midnight = np.zeros(rows, np.int64)
         # Rows in `either_order` have their first number in `day` until the order is settled.
-        self.known, self.local, self.bad_clock, self.either_order, self.dotted = np.zeros((5, rows), bool)
+        self.known, self.local, self.bad_clock, self.either_order = np.zeros((4, rows), bool)
 
     def read(self, spelling: re.Match[str], characters: NDArray[np.uint8], rows: Ints) -> None:
         """Take in the cells of one shape, as rows × characters."""
@@ -135,7 +135,7 @@ class _Parts:
         self.year[where] = year if len(found["year"]) == 4 else 1969 + (year - 69) % 100
         if "left" in found:
             self.day[where], self.month[where] = number("left"), number("right")
-            self.either_order[where], self.dotted[where] = True, found["mark"] == "."
+            self.either_order[where] = True
         else:
             self.day[where] = number("day")
             self.month[where] = _MONTHS[found["name"]] if "name" in found else number("month")
@@ -183,10 +183,8 @@ class _Parts:
             return "dmy"
         if (self.either_order & (self.month > 12)).any():
             return "mdy"
-        # No country writes dots with the month first.
-        undecided: Bools = self.either_order & ~self.dotted & (self.day != self.month)
         refuse(
-            undecided,
+            self.either_order & (self.day != self.month),
             "could have the day or the month first, and no other row settles it. "
             "Add ?date_order=dmy or ?date_order=mdy",
         )

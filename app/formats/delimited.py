@@ -226,7 +226,9 @@ def _read_as_text(layout: _Layout, matches: list[Match], lines: int) -> Table:
     cells = {i: table.column(i) for found in matches for i in found.places}
     if layout.quoted:
         cells = {i: _unquoted(text) for i, text in cells.items()}
-    return Table(matches, _unescaped(cells, matches), lambda i: int(numbers[i]), layout.separator == ";")
+    semicolons = layout.separator == ";"
+    unused = [text for i, text in enumerate(table.columns) if semicolons and i not in cells]
+    return Table(matches, _unescaped(cells, matches), lambda i: int(numbers[i]), "file", semicolons, unused)
 
 
 def _check_quotes(layout: _Layout) -> None:

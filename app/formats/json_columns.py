@@ -187,7 +187,7 @@ def _rows(
         check_unpacked(8 * len(body) * len(used), options.limits, "The table")
         body = {fields[i]: [row.get(fields[i]) for row in body] for i in used}
     cells = {i: _cells(body[fields[i]], fields[i], found, options) for found in matches for i in found.places}
-    rows = to_rows(Table(matches, cells), options, query)
+    rows = to_rows(Table(matches, cells, source="json"), options, query)
     return Rows(rows.columns, rows.skipped, rows.sources, given)
 
 

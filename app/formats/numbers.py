@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.formats.cells import EMPTY_WORDS, BadCell, refuse
-from services.arrays import Floats
+from app.formats.cells import EMPTY_WORDS, NO_CLUES, BadCell, Clues, refuse
+from services.arrays import Bools, Floats
 
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _EMPTY = dict.fromkeys(EMPTY_WORDS, np.nan)
@@ -52,14 +52,9 @@ def decimal_mark(text: pa.ChunkedArray) -> str | None:
     return None
 
 
-def text_numbers(text: pa.ChunkedArray, decimal_comma: bool | None = None, truth: bool = False) -> Floats:
-    """Read a column. An empty cell is NaN.
-
-    Args:
-        decimal_comma: What the rest of the file suggests, for a column that does not show it.
-        truth: Whether true/false and yes/no are numbers.
-    """
-    mark = decimal_mark(text) or _assumed_mark(text, decimal_comma)
+def text_numbers(text: pa.ChunkedArray, clues: Clues = NO_CLUES, truth: bool = False) -> Floats:
+    """Read a column. An empty cell is NaN. With `truth`, true/false and yes/no are numbers."""
+    mark = decimal_mark(text) or _assumed_mark(text, clues)
     words = _EMPTY | _TRUTH if truth else _EMPTY
     numbers = np.empty(len(text))
     for start, block in _blocks(text):
@@ -70,20 +65,30 @@ def text_numbers(text: pa.ChunkedArray, decimal_comma: bool | None = None, truth
     return numbers
 
 
-def _assumed_mark(text: pa.ChunkedArray, decimal_comma: bool | None) -> str:
+def _assumed_mark(text: pa.ChunkedArray, clues: Clues) -> str:
     """The decimal mark of a column in which every mark could also set thousands apart."""
 
-    def having(pattern: str, or_null: bool = False) -> np.ndarray:
-        return pc.match_substring_regex(text, pattern).fill_null(or_null).to_numpy()
+    def having(pattern: str) -> Bools:
+        return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy()
 
     commas, points = (any(len(_with(block, mark)) for _, block in _blocks(text)) for mark in ",.")
-    doubt = "could have decimals or thousands. Save the numbers with a decimal point and no grouping"
-    if commas and (points or decimal_comma is None):
-        refuse(having(_grouped(",")), doubt)
-    # Among numbers with no decimals, as in a count, 1.234 is likely to be thousands where commas are decimal.
-    if points and decimal_comma and having(r"^\s*[+-]?\d{1,3}\s*$", or_null=True).any():
-        refuse(having(_grouped(".")), doubt)
-    return "," if commas and decimal_comma else "."
+    if not (commas or points):
+        return "."
+    marks = clues.marks()
+    if commas:
+        marks = marks | {","} if clues.semicolons else marks
+    elif not (marks or clues.semicolons):
+        marks = {"."}
+    elif clues.measured and marks != {"."} and not having(r"^\s*[+-]?\d{1,3}\s*$").any():
+        marks = marks | {"."}
+    if len(marks) == 1 and not (commas and points):
+        return min(marks)
+    refuse(
+        having(_grouped("," if commas else ".") + r"\s*$"),
+        "could have decimals or thousands, and the file does not show which. If decimals, add a 0 to the end "
+        "of this one. If thousands, save the numbers with no grouping",
+    )
+    return "."
 
 
 def _read(text: pa.Array, mark: str, words: dict[str, float]) -> Floats:

@@ -3,24 +3,30 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.formats.cells import LONGEST_TEXT, BadCell, Cells, Nested, refuse
+from app.formats.cells import LONGEST_TEXT, BadCell, Cells, Clues, Nested, refuse
 from app.formats.clock import look_like_dates, unix_seconds
 from app.formats.columns import Column, ReadOptions, Rows
 from app.formats.headers import Match, ambiguous, key, shown
+from app.formats.units import check_time_unit, stated_unit, unit_of
 from app.formats.unpack import check_unpacked
 from app.limits import Limits
 from services.arrays import Bools, Columns, Floats, row_count
 from services.errors import InvalidInput, TooLarge
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _NUMBER_TYPES = {float, int, type(None)}
 INFINITIES = {"inf": np.inf, "-inf": -np.inf}
 
 _DATE_HEADERS = ("date", "datetime", "ds")
+# Dates and notes are slow to search for a decimal mark, so only this many are.
+_TOP_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -30,28 +36,30 @@ class Table:
     Attributes:
         cells: By the header's place.
         row_number: The number that the user sees for a row, from its index.
-        semicolons: They separate the cells, as they do where the decimal mark is a comma.
-        workbook: A date that has lost its cell's format is then a count of days.
+        source: In a workbook, and in a file saved from one, a date that has lost its format is a count of days.
+        semicolons: They separate the cells.
+        unused: The other columns of a file with semicolons, which may show its decimal mark.
     """
 
     matches: Sequence[Match]
     cells: Mapping[int, "Cells | Nested"]
     row_number: Callable[[int], int] = lambda index: index + 1
+    source: Literal["json", "file", "workbook"] = "file"
     semicolons: bool = False
-    workbook: bool = False
+    unused: Sequence["pa.ChunkedArray"] = ()
 
     @cached_property
-    def decimal_comma(self) -> bool | None:
-        """What the table as a whole suggests, if anything."""
-        from app.formats.arrow_cells import first_texts
-        from app.formats.numbers import decimal_mark
+    def decimal_marks(self) -> set[str]:
+        """Those that the columns of numbers show, or else the unused ones."""
+        from app.formats.arrow_cells import decimal_marks, decimals_among
 
-        numeric = (self.cells[i] for m in self.matches if m.column.type != "text" for i in m.places)
-        texts = (first_texts(cells) for cells in numeric if not isinstance(cells, Nested))
-        mark = next(filter(None, map(decimal_mark, texts)), None)
-        if self.semicolons:
-            return None if mark == "." else True
-        return mark == "," if mark else None
+        numeric = (
+            cells[:_TOP_ROWS] if found.column.type == "time" else cells
+            for found in self.matches
+            for cells in (self.cells[i] for i in found.places)
+            if found.column.type != "text" and not isinstance(cells, Nested)
+        )
+        return decimal_marks(numeric) or decimal_marks(decimals_among(c[:_TOP_ROWS]) for c in self.unused)
 
 
 def check_rows(count: int, limits: Limits, query: bool) -> None:
@@ -147,14 +155,23 @@ def _read(
     column: Column, header: str, cells: "Cells | Nested", table: Table, options: ReadOptions, query: bool
 ) -> NDArray[Any]:
     flat, width = (cells.cells, cells.width) if isinstance(cells, Nested) else (cells, 1)
+    per_unit = stated_unit(header, column)
+    measured = unit_of(column) in ("m", "rad") and per_unit in (None, 1)
+    clues = Clues(lambda: table.decimal_marks, table.semicolons, measured)
     values: NDArray[Any]
     try:
         if column.type == "text":
             values = _texts(flat, options.limits)
         elif column.type == "time":
-            values = _times(flat, table, options, None if key(header) == key(column.name) else key(header))
+            values, bare = _times(flat, clues, options)
+            if bare:
+                _check_bare_times(values, column, header, per_unit, table)
+                values = unix_seconds(values)
         else:
-            values = _numbers(flat, table, truth=column.type == "number")
+            values = _numbers(flat, clues, truth=column.type == "number")
+            if per_unit is not None:
+                with np.errstate(over="ignore"):
+                    values = values / per_unit
             _check_size(values, column, options.limits)
         if query and _needs_values(column):
             refuse(_is_empty(values), "is no value, and a query needs one in every row")
@@ -183,34 +200,36 @@ def _check_size(values: Floats, column: Column, limits: Limits) -> None:
         refuse(np.abs(values) > most, f"is more than {most:g} m from the origin (max_coordinate)")
 
 
-def _times(cells: Cells, table: Table, options: ReadOptions, alias: str | None) -> Floats:
-    """`alias` is the header's key. Under the column's own name it is None, and numbers are never doubted."""
-    values: Floats
+def _times(cells: Cells, clues: Clues, options: ReadOptions) -> tuple[Floats, bool]:
+    """Unix seconds and False, or the cells as they are and True if they are bare numbers."""
     if isinstance(cells, list) and set(map(type, cells)) <= _NUMBER_TYPES:
-        values, bare = np.array(cells, np.float64), True
-    else:
-        from app.formats import arrow_cells
+        return np.array(cells, np.float64), True
+    from app.formats import arrow_cells
 
-        arrow = arrow_cells.as_arrow(cells)
-        values, bare = arrow_cells.times(
-            arrow, options, table.decimal_comma if arrow.type == "string" else None
-        )
-    if not bare:
-        return values
-    if alias is not None and look_like_dates(values, expected=table.workbook or alias in _DATE_HEADERS):
-        refuse(
-            ~np.isnan(values),
-            "looks like a spreadsheet's day count or a date without separators. Write dates as 2024-03-04, "
-            "or call the column t if these are Unix times",
-        )
-    return unix_seconds(values)
+    return arrow_cells.times(arrow_cells.as_arrow(cells), options, clues)
 
 
-def _numbers(cells: Cells, table: Table, truth: bool) -> Floats:
+def _check_bare_times(
+    values: Floats, column: Column, header: str, per_second: float | None, table: Table
+) -> None:
+    """Refuse numbers that may not be Unix times. Under the column's own name, with no unit, they always are."""
+    if per_second is not None:
+        check_time_unit(header, per_second, values)
+    elif key(header) != key(column.name):
+        expected = table.source == "workbook" or key(header) in _DATE_HEADERS
+        if look_like_dates(values, expected, from_file=table.source != "json"):
+            refuse(
+                ~np.isnan(values),
+                "looks like a spreadsheet's day count or a date without separators. Write dates as 2024-03-04, "
+                "or call the column t if these are Unix times",
+            )
+
+
+def _numbers(cells: Cells, clues: Clues, truth: bool) -> Floats:
     if not isinstance(cells, list):
         from app.formats import arrow_cells
 
-        return arrow_cells.numbers(cells, table.decimal_comma if cells.type == "string" else None, truth)
+        return arrow_cells.numbers(cells, clues, truth)
     plain = _NUMBER_TYPES | {bool} if truth else _NUMBER_TYPES
     if set(map(type, cells)) <= plain:
         return np.array(cells, np.float64)
@@ -221,9 +240,7 @@ def _numbers(cells: Cells, table: Table, truth: bool) -> Floats:
     if text.count(None) < len(text):
         from app.formats import arrow_cells
 
-        numbers = np.fmax(
-            numbers, arrow_cells.numbers(arrow_cells.as_arrow(text), table.decimal_comma, truth)
-        )
+        numbers = np.fmax(numbers, arrow_cells.numbers(arrow_cells.as_arrow(text), clues, truth))
     return numbers
 
 

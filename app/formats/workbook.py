@@ -34,7 +34,7 @@ def read_workbook(data: bytes, wanted: Sequence[Column], options: ReadOptions, q
     blank = [None] * len(sheet[header])
     kept = [i for i in range(header + 1, len(sheet)) if sheet[i] != blank]
     cells = {place: _column(sheet, kept, place) for found in matches for place in found.places}
-    return to_rows(Table(matches, cells, lambda index: kept[index] + 1, workbook=True), options, query)
+    return to_rows(Table(matches, cells, lambda index: kept[index] + 1, "workbook"), options, query)
 
 
 def _sheets(data: bytes) -> dict[str, Sheet]:

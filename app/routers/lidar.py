@@ -51,7 +51,8 @@ async def classify(call: Call, name: ModelName, params: Annotated[ClassifyParams
     """
     active = await call.runtime.models.active(KIND, name)
     answer = partial(_answer, active, call.runtime.limits, readings=params.readings)
-    return await answer_rows(call, FRAME, params, active.settings, answer, EXTRAS, _small(active))
+    wanted = FRAME[active.settings.range_unit]
+    return await answer_rows(call, wanted, params, active.settings, answer, EXTRAS, _small(active))
 
 
 @router.route(WEBSOCKET, "/stream", Role.READ)
@@ -83,7 +84,8 @@ def _small(active: Lidar) -> int:
 def _converse(active: Lidar, limits: Limits, data: bytes, carried: str | None) -> tuple[str, str | None]:
     """The reply to one message, and the context to carry on. A refused message leaves it as it was."""
     try:
-        reply = _answer(active, limits, read_query(data, FRAME, ReadOptions(limits), EXTRAS), carried)
+        rows = read_query(data, FRAME[active.settings.range_unit], ReadOptions(limits), EXTRAS)
+        reply = _answer(active, limits, rows, carried)
     except (InvalidInput, TooLarge) as error:
         reply = problem(error)
     return encode(reply).decode(), reply.get("context", carried)

@@ -107,7 +107,8 @@ def test_local_times_match_the_standard_library(wall, zone, spelling):
     moment = wall.replace(tzinfo=ZoneInfo(zone), fold=0)
     if moment.utcoffset() == moment.replace(fold=1).utcoffset():
         expected = (moment - datetime(1970, 1, 1, tzinfo=UTC)) / timedelta(seconds=1)
-        assert parse_times([wall.strftime(spelling)], "t", ReadOptions(timezone=zone)).tolist() == [expected]
+        options = ReadOptions(timezone=zone, date_order="dmy")
+        assert parse_times([wall.strftime(spelling)], "t", options).tolist() == [expected]
 
 
 @seeded

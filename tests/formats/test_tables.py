@@ -92,11 +92,38 @@ def test_numbers_as_people_write_them(cells, expected):
 
 def test_the_rest_of_the_file_settles_a_comma_before_three_digits():
     assert_columns(read("t;a\n1;1,234\n"), t=[1], a=[1.234])
-    assert_columns(read("t;a\n02.01.1970;1,234\n", timezone="UTC"), t=[86400], a=[1.234])
+    assert_columns(read("t;a\n01.01.1970;1,234\n", timezone="UTC"), t=[0], a=[1.234])
     assert_columns(read("t;a\n1970-01-02 00:00:00.000Z;1,234\n"), t=[86400], a=[1.234])
     assert_columns(read("t,a\n0,1\n# a note\n1.125,2\n"), t=[0, 1.125], a=[1, 2])
     assert_columns(read("t\ta\n1,5\t1,234\n"), t=[1.5], a=[1.234])
     assert_columns(read('t,a\n1.5,"1,234"\n'), t=[1.5], a=[1234])
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        ("t,a\n1,12.345\n", [12.345]),
+        ("t\ta\n1\t12.345\n# a note\n", [12.345]),
+        ("t;a\n1;12.345\n2;0.345\n", [12.345, 0.345]),
+        ("t;a\n1;12.3450\n2;13.500\n", [12.345, 13.5]),
+        ("t;a\n1.5;12.345\n", [12.345]),
+        ("t;a;volts\n1;12.345;3.3\n", [12.345]),
+        ("t;a;volts\n1;12.345;3,3\n", [12345]),
+        ("t;a\n1;12.345\n2;1.012.345\n", [12345, 1012345]),
+        ("t\ta\n1,5\t987\n2,5\t2.345", [987, 2345]),
+        (workbook([["t", "a"], ["1,5", 7], ["2,5", "2.000"]]), [7, 2000]),
+    ],
+    ids=range(10),
+)
+def test_the_rest_of_the_file_settles_a_point_before_three_digits(data, expected):
+    assert read(data).columns["a"].tolist() == expected
+
+
+def test_a_column_of_metres_is_not_all_whole_thousands():
+    assert read("id;t;x\n1;1;12.345\n1;2;13.500\n", TRACKS).columns["x"].tolist() == [12.345, 13.5]
+    for doubtful in "id;t;x\n1;1;987\n1;2;1.012\n", "id;t;x\n1;1,5;12.345\n":
+        with pytest.raises(InvalidInput, match="could have decimals or thousands"):
+            read(doubtful, TRACKS)
 
 
 def test_a_decimal_mark_far_down_the_file_counts_for_all_of_it():
@@ -172,9 +199,11 @@ def test_rows_with_an_empty_value_are_skipped_in_an_upload_and_refused_in_a_quer
         ("t  air temp  a  b\n1  20  3  4", "Row 2 has fewer cells than the header's 5"),
         ("t a b\n1 2 3\n2   4", "Row 3 has fewer cells"),
         ('t,a,note\n1,2,"5 wide\n2,3,x\n3,4,"7 wide\n4,5,y', "never closed, in row 2"),
-        ("t\ta\n1,5\t987\n2,5\t2.345", "could have decimals or thousands"),
+        ("t;a\n1;12.345\n2;13.500", "Row 2.*'12.345' could have decimals or thousands.*add a 0"),
+        ("t;a\n1.200;5\n2.400;6", "Row 2, column 't'.*could have decimals or thousands"),
+        ("t;a;host\n1;12.345;192.168.100.200", "could have decimals or thousands"),
+        ("t;a;b;c\n1;12.345;1,5;2.5", "could have decimals or thousands"),
         (workbook([["Timestamp", "a"], [45365.5, 1]]), "day count"),
-        (workbook([["t", "a"], ["1,5", 7], ["2,5", "2.000"]]), "could have decimals or thousands"),
         (arrow({"t": [1], "a": [1]})[:-20], "Arrow data is damaged"),
         (workbook([["t", "a"]], [["t", "a"]]), "More than one sheet"),
         (workbook([["t", "a"]])[:-30], "zip file is damaged"),

@@ -71,6 +71,7 @@ def test_spellings(cell, expected):
         (["2024-03-14T13:05"], {"timezone": None}, r"no UTC offset.*\?timezone="),
         (["2024-03-14"], {"timezone": "Mars/Olympus"}, "not an IANA time zone"),
         (["03/03/2024", "03/04/2024"], {}, r"Row 3.*\?date_order=dmy or \?date_order=mdy"),
+        (["03.04.2024"], {}, r"Row 2.*\?date_order=dmy"),
         (["14/03/2024", "03/14/2024"], {}, "Row 3.*no date when read with the day first"),
         (["14/03/2024"], {"date_order": "mdy"}, "no date when read with the month first"),
         (["2023-02-29"], {}, "no date"),
@@ -85,6 +86,8 @@ def test_spellings(cell, expected):
         ([20240314], {"header": "date"}, "without separators"),
         ([20240314], {"header": "Day", "columns": {"t": "Day"}}, "without separators"),
         ([45365.3958333333, 45365.4375], {"header": "time"}, "day count"),
+        ([45385, 45386], {"header": "time"}, "day count.*call the column t"),
+        ([45385, 45385.04167, 45385.08333], {"header": "timestamp"}, "day count"),
         ([2019, 2020], {"header": "date"}, "without separators"),
         ([202401, 202402], {"header": "ds"}, "without separators"),
         (
@@ -117,7 +120,8 @@ def test_day_and_month_order_comes_from_any_row_or_from_the_option():
     assert read("03/04/2024", "14/03/2024")[0] == april_3
     assert read("03/04/2024", date_order="mdy")[0] == march_4
     assert read("03/04/2024", date_order="dmy")[0] == april_3
-    assert read("03.04.2024")[0] == april_3
+    assert read("03.04.2024", "14.03.2024")[0] == april_3
+    assert read("03.04.2024", date_order="mdy")[0] == march_4
 
 
 def test_milliseconds_may_pass_through_1970():
@@ -176,7 +180,20 @@ def test_times_in_a_query_string():
 
 @pytest.mark.parametrize(
     "seconds",
-    [[2019, 2020], [45365.5, 45365.123456], [2024031409], range(2024031400, 2024031460), [20241399]],
+    [
+        [2019, 2020],
+        [45365.5, 45365.123456],
+        [45365.1, 45365.2],
+        [0, 45385],
+        [2024031409],
+        range(2024031400, 2024031460),
+        [20241399],
+    ],
 )
 def test_seconds_that_only_resemble_dates_are_read(seconds):
     assert_array_equal(read(*seconds, header="time"), list(seconds))
+
+
+def test_whole_seconds_that_could_be_day_counts_are_read_where_something_says_so():
+    assert read(45385, header="t").tolist() == read(45385, header="time (s)").tolist() == [45385]
+    assert read_upload(b'{"time": 45385}', [TIME], ReadOptions()).columns["t"].tolist() == [45385]

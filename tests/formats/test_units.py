@@ -1,0 +1,89 @@
+"""Units that headers state."""
+
+import json
+
+import numpy as np
+import pytest
+
+from app.formats.arm_frames import FRAME
+from app.formats.columns import TIME, Column, ReadOptions
+from app.formats.tables import read_upload
+from services.errors import InvalidInput
+from tests.formats.forms import parquet, text, workbook
+from tests.support.calls import created, ok, post
+
+Z = Column("z", "coordinate")
+
+
+def read(column, header, value, write=lambda table: text(table, ";").encode()):
+    options = ReadOptions(columns={column.name: header})
+    return read_upload(write({header: [value], "other": [0]}), [column], options).columns[column.name].item()
+
+
+@pytest.mark.parametrize(
+    ("header", "metres"),
+    [
+        ("height (mm)", 1.25),
+        ("Height [ MM ]", 1.25),
+        ("height (mm above floor)", 1.25),
+        ("height (in mm)", 1.25),
+        ("height_mm", 1.25),
+        ("heightMm", 1.25),
+        ("Height in millimetres", 1.25),
+        ("h/cm", 12.5),
+        ("h (µm)", 0.00125),
+        ("h (km)", 1_250_000),
+        ("Elevation (ft)", 381),
+        ("Elevation (ftUS)", 1250 * 1200 / 3937),
+        ("h (in)", 31.75),
+        ("height (m)", 1250),
+        ("height (in m)", 1250),
+        ("height (NAVD88)", 1250),
+        ("z_in", 1250),
+        ("z_min", 1250),
+        ("left", 1250),
+    ],
+)
+def test_a_length_is_converted_to_metres(header, metres):
+    assert read(Z, header, 1250) == pytest.approx(metres, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "write", [parquet, lambda t: json.dumps(t).encode(), lambda t: workbook([list(t), [1250, 0]])]
+)
+def test_it_is_converted_in_every_format(write):
+    assert read(Z, "height (mm)", 1250, write) == 1.25
+
+
+@pytest.mark.parametrize("header", ["lat (deg)", "lat (°)", "u_px"])
+def test_what_is_no_length_is_no_coordinate(header):
+    with pytest.raises(InvalidInput, match="holds no length"):
+        read(Z, header, 12)
+
+
+def test_a_value_keeps_its_own_unit():
+    assert read(Column("a"), "rain (mm)", 12) == 12
+
+
+@pytest.mark.parametrize(("unit", "per_metre"), [("m", 1), ("mm", 1000)])
+def test_joints_and_ranges_are_converted_to_the_models_units(unit, per_metre):
+    data = b"t,angle_deg_1,speed (deg/s) 1,tof_cm_0,tof_cm_1\n0,90,-180,25,inf\n"
+    chosen = {"q": "angle_deg", "dq": "speed (deg/s)", "ranges": "tof_cm"}
+    columns = read_upload(data, FRAME[unit], ReadOptions(columns=chosen)).columns
+    np.testing.assert_allclose([columns["q"].item(), columns["dq"].item()], [np.pi / 2, -np.pi])
+    assert columns["ranges"].tolist() == [[0.25 * per_metre, np.inf]]
+
+
+def test_a_time_is_read_only_if_its_size_agrees_with_its_header():
+    assert read(TIME, "time (ms)", 1710421500250) == 1710421500.25
+    assert read(TIME, "stamp_ns", 1710421500 * 10**9) == 1710421500
+    assert read(TIME, "Time (h)", "2024-03-14T13:05Z") == 1710421500
+    for header, value in ("time (ms)", 5000), ("elapsed_us", 5000), ("t [min]", 90), ("t (s)", 1710421500250):
+        with pytest.raises(InvalidInput, match="states one unit"):
+            read(TIME, header, value)
+
+
+def test_an_upload_stores_metres(api):
+    path = created(api, "terrain", auto_fit=False)
+    ok(post(api, f"{path}/observations", b"x,y,height (mm)\n1,2,1250\n", columns="z:height (mm)"))
+    assert ok(api.get(f"{path}/observations", params={"format": "json"}))["z"] == [1.25]
