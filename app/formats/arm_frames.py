@@ -9,7 +9,7 @@ import numpy as np
 from app.formats.columns import TIME, Column, ReadOptions, Rows
 from app.formats.images import MAX_PIXELS, read_depth
 from app.formats.tables import is_json, read_json, read_upload, upload_from_json
-from app.formats.unpack import check_unpacked
+from app.formats.unpack import check_unpacked, unmarked
 from app.limits import Limits
 from services.arrays import Floats
 from services.errors import InvalidInput
@@ -34,8 +34,8 @@ COLUMNS = (*FRAME["m"], LABELS)
 
 def read_frames(data: bytes, options: ReadOptions, settings: LidarSettings) -> Rows:
     wanted = (*FRAME[settings.range_unit], LABELS)
-    if is_json(text := data.removeprefix(b"\xef\xbb\xbf")) and b'"depth"' in text:
-        body = _with_cells(read_json(text, options.limits), settings, options.limits)
+    if is_json(data := unmarked(data)) and b'"depth"' in data:
+        body = _with_cells(read_json(data, options.limits), settings, options.limits)
         rows = upload_from_json(body, wanted, options)
     else:
         rows = read_upload(data, wanted, options)

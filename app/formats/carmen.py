@@ -8,11 +8,13 @@ import numpy as np
 from app.formats.columns import Rows
 from app.formats.rows import check_rows
 from app.formats.scans import laser_beams, scan_rows
+from app.formats.unpack import unmarked
 from app.limits import Limits
 from services.arrays import Floats
 from services.errors import InvalidInput
 
-_LOG = re.compile(rb"^(?:FLASER|ROBOTLASER1|ODOM|PARAM|SYNC) ", re.M)
+_LOG = re.compile(rb"^[ \t]*+(?:FLASER|ROBOTLASER1|ODOM|PARAM|SYNC)[ \t]", re.M)
+_SCAN = rb"^[ \t]*+%b[ \t](.*)"
 _HEAD = 2**16
 
 # FLASER does not give the range that stands for no return, which differs between lasers (81.9 m, 51.1 m).
@@ -33,14 +35,16 @@ class _Scan(NamedTuple):
 
 
 def is_carmen(data: bytes) -> bool:
-    return _LOG.search(data, 0, _HEAD) is not None
+    return _LOG.search(unmarked(data), 0, _HEAD) is not None
 
 
 def read_carmen(data: bytes, limits: Limits) -> Rows:
+    data = unmarked(data)
     # A log with both holds each scan twice, and ROBOTLASER1 says more.
-    name, parse = (b"ROBOTLASER1", _robotlaser) if b"\nROBOTLASER1 " in b"\n" + data else (b"FLASER", _flaser)
+    detailed = re.search(_SCAN % b"ROBOTLASER1", data, re.M)
+    name, parse = (b"ROBOTLASER1", _robotlaser) if detailed else (b"FLASER", _flaser)
     scans, readings = [], 0
-    for line in re.finditer(rb"^%b (.*)" % name, data, re.M):
+    for line in re.finditer(_SCAN % name, data, re.M):
         try:
             scan = parse(line[1].split())
             if not np.isfinite([*scan.pose, scan.angle_min, scan.angle_increment, scan.t]).all():

@@ -14,6 +14,8 @@ Cells: TypeAlias = "list[Any] | pa.ChunkedArray"
 
 # How exports spell a missing number or time, in lower case.
 EMPTY_WORDS = ("", "nan", "-nan", "null", "none", "na", "n/a", "#n/a", "nat")
+# A comment starts with #, and so do a spreadsheet's errors, such as #N/A and #DIV/0!.
+SHEET_ERROR = r"^#(N/A|[A-Z/0]+[!?]|#+)$"
 
 LONGEST_TEXT = 128
 

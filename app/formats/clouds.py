@@ -1,6 +1,5 @@
 """Point clouds: PCD, PLY, LAS, LAZ and XYZ, each recognised by its content, and tables of points."""
 
-import codecs
 import io
 import re
 import struct
@@ -10,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from app.formats.cells import SHEET_ERROR
 from app.formats.columns import Column, ReadOptions, Rows
 from app.formats.headers import find_header
 from app.formats.rows import check_rows
 from app.formats.tables import is_json, read_upload
-from app.formats.unpack import check_unpacked, gunzip, reading, to_utf8
+from app.formats.unpack import check_unpacked, gunzip, reading, unmarked
 from app.limits import Limits
 from services.errors import InvalidInput, TooLarge
 
@@ -29,6 +29,7 @@ _PCD_END = re.compile(rb"^DATA[ \t]+\w+[ \t]*\r?\n", re.M)
 _PLY = re.compile(rb"ply\s*\n", re.I)
 _PLY_VERTICES = re.compile(rb"^element\s+vertex\s+(\d{1,18})\s", re.M)
 _PLY_AXIS = re.compile(rb"^property[ \t]+\w+[ \t]+([xyz])\b", re.M)
+_NUMBER = re.compile(r'\s*"?[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?"?\s*')
 # A line of numbers and nothing else, other than a lone count of points.
 _FIRST_NUMBERS = re.compile(
     rb"(?<![^\r\n])(?![ \t]*+\d++[ \t]*+[\r\n])[ \t]*+"
@@ -44,7 +45,7 @@ def is_cloud_file(data: bytes) -> bool:
 
 def read_cloud(data: bytes, options: ReadOptions, z: Column = Z) -> Rows:
     """The columns x, y and z, in metres. Points with a NaN, as organised clouds have, are skipped."""
-    data = gunzip(data, options.limits)
+    data = unmarked(gunzip(data, options.limits))
     if not is_cloud_file(data):
         return _read_table(data, options, z)
     if options.columns:
@@ -133,13 +134,17 @@ def _read_ply(data: bytes, limits: Limits) -> Rows:
         raise InvalidInput(
             f"The PLY file needs the properties x, y and z, but has no {min(missing).decode()}."
         )
-    if b"format ascii" in data[:end]:
+    # A comment may be in any encoding, and trimesh reads only UTF-8.
+    header = data[:end].decode(errors="replace").encode()
+    if re.search(rb"^format\s+ascii", header, re.M):
         lines = data.count(b"\n", end) - data.endswith(b"\n")
         # trimesh keeps an array for each line. A mesh has about two faces to a vertex.
         check_rows(lines // 3, limits, query=False)
         _require_all("PLY", min(lines, count), count)
         # Read as the float that it is usually declared to be, a UTM coordinate would move by up to 25 cm.
-        data = _PLY_AXIS.sub(rb"property double \1", data[:end]) + data[end:]
+        header = _PLY_AXIS.sub(rb"property double \1", header)
+    if header != data[:end]:
+        data = header + data[end:]
     with reading("PLY"):
         loaded = load_ply(io.BytesIO(data), fix_texture=False, skip_materials=True) if count else {}
         vertices = loaded.get("vertices", np.empty((0, 3)))
@@ -149,25 +154,28 @@ def _read_ply(data: bytes, limits: Limits) -> Rows:
 
 def _read_table(data: bytes, options: ReadOptions, z: Column) -> Rows:
     """A table with a header, or XYZ: lines that start with those three numbers."""
-    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = to_utf8(data)
     first = None if options.columns or is_json(data) else _FIRST_NUMBERS.search(data, 0, _HEAD)
     separator, width = _separator(first[0].decode().strip()) if first else ("", 0)
     if not first or width < 3 or b"\0" in (above := data[: first.start()]):
         return read_upload(data, (X, Y, z), options)
 
-    lines = [line.strip() for line in above.decode(errors="replace").splitlines()]
-    if sum(bool(line) and line[0] not in "#%/" for line in lines) > _TITLE_LINES:
+    lines = above.splitlines(keepends=True)
+    if sum(line.strip()[:1] not in b"#%/" for line in lines) > _TITLE_LINES:
         return read_upload(data, (X, Y, z), options)
-    for line in lines:
-        cells = line.lstrip("#%/").split(separator.strip() or None)
-        # A line with a cell for each number is a header, known or not. Any other is a title or a comment.
-        looks_like_a_row = len(cells) == width and line[:1] not in "#%/"
-        if looks_like_a_row or find_header([cells], (X, Y, z), options) == 0:
+    for number, line in enumerate(line.decode(errors="replace").strip() for line in lines):
+        cells = line.split(separator.strip() or None)
+        full = len(cells) == width and (line[0] not in "#%/" or re.match(SHEET_ERROR, cells[0]))
+        # Numbers with one gap or bad cell are the first point. A gap at the start is pandas' header of an index.
+        if full and cells[0] and sum(not _NUMBER.fullmatch(cell) for cell in cells) == 1:
+            lines = lines[:number]
+            break
+        # Any other full line is a header, known or not, unless it is a title that a spreadsheet has padded.
+        names = line.lstrip("#%/").split(separator.strip() or None)
+        if (full and any(cells[1:])) or find_header([names], (X, Y, z), options) == 0:
             # CloudCompare starts its header with //.
             return read_upload(above.replace(b"//", b"") + data[first.start() :], (X, Y, z), options)
     names = ["x", "y", "z", *["other"] * (width - 3)]
-    return _with_header(data[first.start() :], names, separator, len(lines), options)
+    return _with_header(data[sum(map(len, lines)) :], names, separator, len(lines), options)
 
 
 def _separator(line: str) -> tuple[str, int]:

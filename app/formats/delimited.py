@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from app.formats.cells import SHEET_ERROR
 from app.formats.columns import Column, ReadOptions, Rows
 from app.formats.headers import HEADER_ROWS, Match, check_width, find_header, match, no_header, shown
 from app.formats.rows import Table, check_rows, to_rows
@@ -28,8 +29,6 @@ _SEPARATORS = ",;\t|"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _NUMBER = re.compile(r"[+-]?\d*\.?\d*(?:[eE][+-]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
-# A comment starts with #, and so do a spreadsheet's errors, such as #N/A and #DIV/0!.
-_SHEET_ERROR = r"^#(N/A|[A-Z/0]+[!?]|#+)$"
 
 
 @dataclass(frozen=True)
@@ -251,7 +250,7 @@ def _not_data(table: pa.Table, layout: _Layout, matches: list[Match]) -> Bools:
     first = table.column(0)
     comment = where(pc.starts_with(first, "#"))
     if comment.any():
-        comment = comment & ~where(pc.match_substring_regex(first, _SHEET_ERROR))
+        comment = comment & ~where(pc.match_substring_regex(first, SHEET_ERROR))
         if not any(0 in found.places and found.column.type != "text" for found in matches):
             # In a column of text, # may start a value. A comment then shows by being short.
             comment &= where(table.column(len(layout.headers) - 1).is_null())

@@ -1,10 +1,10 @@
 """A Nav2 map, zipped, as labelled points for an occupancy model."""
 
 import zipfile
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from app.formats.columns import Rows
 from app.formats.headers import listed, shown
@@ -34,7 +34,9 @@ class _Description(BaseModel):
     negate: bool = False
     occupied_thresh: float = Field(ge=0, le=1)
     free_thresh: float = Field(ge=0, le=1)
-    mode: Literal["trinary", "scale", "raw"] = "trinary"
+    mode: Annotated[Literal["trinary", "scale", "raw"], BeforeValidator(lambda mode: str(mode).lower())] = (
+        "trinary"
+    )
 
 
 def is_ros_map(data: bytes, limits: Limits) -> bool:

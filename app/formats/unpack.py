@@ -85,6 +85,12 @@ def to_utf8(data: bytes) -> bytes:
     return str(text).encode()
 
 
+def unmarked(data: bytes) -> bytes:
+    """Text that starts with a byte order mark, as plain UTF-8. Any other data is returned as it is."""
+    marked = data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return to_utf8(data) if marked else data
+
+
 def _is_utf8(data: bytes) -> bool:
     try:
         data.decode()

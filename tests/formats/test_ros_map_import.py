@@ -57,7 +57,7 @@ def cells(files, resolution=0.5, **limits):
             "m.yaml": YAML.replace("negate: 0", "negate: true"),
             "m.pgm": picture(np.uint8([[255, 128, 0], [0, 128, 255]])),
         },
-        {"m.yaml": YAML + "mode: raw", "m.pgm": picture(np.uint8([[100, 255, 0], [0, 50, 90]]))},
+        {"m.yaml": YAML + "mode: Raw", "m.pgm": picture(np.uint8([[100, 255, 0], [0, 50, 90]]))},
         {
             "m.yaml": YAML + "mode: scale",
             "m.png": picture(np.dstack([GREY, (GREY != 205) * np.uint8(255)]), "PNG"),

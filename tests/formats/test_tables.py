@@ -187,6 +187,7 @@ def test_rows_with_an_empty_value_are_skipped_in_an_upload_and_refused_in_a_quer
         ('{"t": 1, "a": NaN}', 'null.*"inf" or "-inf"'),
         ('{"t": 1, "a": [-Infinity]}', 'null.*"inf" or "-inf"'),
         ('{"t": 1, "a": 1,}', "not valid JSON.*line 1"),
+        ('// exported\n{"t": 1, "a": 1}', "not valid JSON.*line 1"),
         ("[1, 2]", "an object of columns"),
         (parquet({"t": [1], "a": [[1]]}), "not a single value"),
         (parquet({"t": [1], "a": [1]})[:-9], "Parquet file is damaged"),
