@@ -50,6 +50,8 @@ def messy_forms(t: np.ndarray, a: np.ndarray) -> Iterator[tuple[str, bytes]]:
 
     clean, semicolons = as_csv(t, a), as_csv(t, a, ";")
     yield "Semicolons and decimal commas", semicolons.replace(b".", b",")
+    three_decimals = as_csv(t, np.char.mod("%.3f", np.abs(a) + 1), ";")
+    yield "Decimal commas that all look like thousands", three_decimals.replace(b".", b",")
     yield "Title, CRLF, trailing separator", b"Hall 3\r\n\r\n" + clean.replace(b"\n", b",\r\n")
     yield "Blank rows and a comment", clean.replace(b"7\n", b"7\n\n") + b"# end\n"
     yield "Aligned with spaces", clean.replace(b",", b"   ")

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from app.formats.cells import EMPTY_WORDS, BadCell, Clues, refuse
 from app.formats.clock import DAY, DAY_COUNTS, MICROSECONDS, from_clock, unix_seconds
 from app.formats.columns import ReadOptions
-from app.formats.numbers import text_numbers
+from app.formats.numbers import text_buffers, text_numbers
 from services.arrays import Floats, Ints
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -57,7 +57,7 @@ def text_times(text: pa.Array, options: ReadOptions, clues: Clues) -> Floats:
         text = pc.replace_substring_regex(text, r"\p{Zs}", " ")
     parts = _Parts(len(text))
     is_number = np.zeros(len(text), bool)
-    characters, starts = _buffers(text)
+    characters, starts = text_buffers(text)
     for shape, rows in _by_shape(characters, starts):
         if _NUMBER.fullmatch(shape):
             is_number[rows] = True
@@ -77,13 +77,6 @@ def text_times(text: pa.Array, options: ReadOptions, clues: Clues) -> Floats:
         )
         seconds = np.where(is_number, unix_seconds(numbers), seconds)
     return seconds
-
-
-def _buffers(text: pa.Array) -> tuple[NDArray[np.uint8], Ints]:
-    """All the cells' bytes, and where each cell starts and the last one ends."""
-    _, starts, characters = text.buffers()
-    starts = np.frombuffer(starts, np.int32, len(text) + 1, 4 * text.offset)
-    return np.frombuffer(characters or b"", np.uint8)[: starts[-1]], starts
 
 
 def _by_shape(characters: NDArray[np.uint8], starts: Ints) -> list[tuple[str, Ints]]:

@@ -16,6 +16,7 @@ import pyarrow.csv
 from app.formats.cells import SHEET_ERROR
 from app.formats.columns import Column, ReadOptions, Rows
 from app.formats.headers import HEADER_ROWS, Match, check_width, find_header, match, no_header, shown
+from app.formats.numbers import trimmed
 from app.formats.rows import Table, check_rows, to_rows
 from app.formats.unpack import check_unpacked
 from app.limits import MB
@@ -49,6 +50,7 @@ class _Layout:
     first: list[str]
     width: int
     quoted: bool
+    commented: bool
 
 
 def read_delimited(data: bytes, wanted: Sequence[Column], options: ReadOptions, query: bool) -> Rows:
@@ -102,7 +104,9 @@ def _layout(data: bytes, wanted: Sequence[Column], options: ReadOptions) -> _Lay
     start = found[row].end()
     quoted = data.find(b'"', start) >= 0
     body = _single_spaced(data, start, quoted) if separator == " " else pa.py_buffer(data)[start:]
-    return _Layout(separator, headers, row + 1, body, next(filter(any, below), []), width, quoted)
+    # One byte is far quicker to look for than two.
+    commented = (mark := data.find(b"#", start)) >= 0 and data.find(b"\n#", mark - 1) >= 0
+    return _Layout(separator, headers, row + 1, body, next(filter(any, below), []), width, quoted, commented)
 
 
 def _single_spaced(data: bytes, start: int, quoted: bool) -> pa.Buffer:
@@ -154,7 +158,7 @@ def _parse(layout: _Layout, width: int, types: dict[int, pa.DataType], **parsing
 
 def _read_tidy(layout: _Layout, matches: list[Match], lines: int) -> Table | None:
     """None unless every row is full and the numbers are plain."""
-    if len(layout.first) != len(layout.headers) or not layout.headers[-1]:
+    if layout.commented or len(layout.first) != len(layout.headers) or not layout.headers[-1]:
         return None
     # A decimal comma in one column casts doubt on 1.234 in another.
     if any(_DECIMAL_COMMA.fullmatch(layout.first[i].strip()) for found in matches for i in found.places):
@@ -174,13 +178,17 @@ def _read_tidy(layout: _Layout, matches: list[Match], lines: int) -> Table | Non
     return Table(matches, _unescaped(cells, matches))
 
 
+def _trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pa.chunked_array(map(trimmed, text.chunks), text.type)
+
+
 def _all_empty(columns: list[pa.ChunkedArray], rows: int) -> Bools:
     empty = np.ones(rows, bool)
     for cells in columns:
         if not empty.any():
             break
         if cells.type == pa.string():
-            empty &= pc.binary_length(pc.ascii_trim_whitespace(cells)).fill_null(0).to_numpy() == 0
+            empty &= pc.binary_length(_trimmed(cells)).fill_null(0).to_numpy() == 0
         else:
             empty &= cells.is_null().to_numpy() if cells.null_count else False
     return empty
@@ -257,9 +265,7 @@ def _not_data(table: pa.Table, layout: _Layout, matches: list[Match]) -> Bools:
     again = np.full(len(table), bool(matches))
     for found in matches:
         if again.any():
-            again &= where(
-                pc.equal(pc.ascii_trim_whitespace(table.column(found.places[0])), found.headers[0])
-            )
+            again &= where(pc.equal(_trimmed(table.column(found.places[0])), found.headers[0]))
     return comment | again | _all_empty(table.columns, len(table))
 
 

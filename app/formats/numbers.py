@@ -5,9 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from app.formats.cells import EMPTY_WORDS, NO_CLUES, BadCell, Clues, refuse
-from services.arrays import Bools, Floats
+from services.arrays import Bools, Floats, Ints
 
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _EMPTY = dict.fromkeys(EMPTY_WORDS, np.nan)
@@ -27,6 +28,18 @@ def _blocks(text: pa.ChunkedArray) -> Iterable[tuple[int, pa.Array]]:
     return ((start, text[start : start + _BLOCK].combine_chunks()) for start in range(0, len(text), _BLOCK))
 
 
+def text_buffers(text: pa.Array) -> tuple[NDArray[np.uint8], Ints]:
+    """All the cells' bytes, and where each cell starts and the last one ends."""
+    _, starts, characters = text.buffers()
+    starts = np.frombuffer(starts, np.int32, len(text) + 1, 4 * text.offset)
+    return np.frombuffer(characters or b"", np.uint8)[: starts[-1]], starts
+
+
+def trimmed(text: pa.Array) -> pa.Array:
+    """Equals `ascii_trim_whitespace`, and is far quicker when there is none."""
+    return pc.ascii_trim_whitespace(text) if text_buffers(text)[0].min(initial=255) <= ord(" ") else text
+
+
 def _with(text: pa.Array, mark: str) -> pa.Array:
     """The cells that hold a mark."""
     if ord(mark) not in np.frombuffer(text.buffers()[2] or b"", np.uint8):
@@ -34,10 +47,29 @@ def _with(text: pa.Array, mark: str) -> pa.Array:
     return text.filter(pc.match_substring(text, mark))
 
 
+def _unlike_thousands(text: pa.Array) -> pa.Array:
+    """Without the cells such as 1.234 and -123,456, which a regular expression would be slow to pass over."""
+    characters, starts = text_buffers(text)
+    if len(characters) < len("1.234"):
+        return text
+
+    def among(first: str, last: str, places: Ints) -> Bools:
+        return characters.take(places, mode="clip") - np.uint8(ord(first)) <= ord(last) - ord(first)
+
+    start, end = starts[:-1], starts[1:]
+    like = among(",", ",", end - 4) | among(".", ".", end - 4)
+    if not like.any():
+        return text
+    start = start + among("-", "-", start)
+    like &= (start + 5 <= end) & (end <= start + 7) & among("1", "9", start)
+    like &= among("0", "9", end - 1) & among("0", "9", end - 2)
+    return text.filter(~like)
+
+
 def decimal_mark(text: pa.ChunkedArray) -> str | None:
     """The mark that some cell shows to be the decimal one. `1,234` and `1.234` show nothing."""
     for _, block in _blocks(text):
-        for part in (block[:100], block):
+        for part in map(_unlike_thousands, (block[:100], block)):
             for mark, other in _OTHER_MARK.items():
                 marked = _with(part, mark)
                 if len(marked) == 0:
@@ -94,7 +126,7 @@ def _assumed_mark(text: pa.ChunkedArray, clues: Clues) -> str:
 def _read(text: pa.Array, mark: str, words: dict[str, float]) -> Floats:
     if not len(_with(text, _OTHER_MARK[mark])):
         try:
-            plain = pc.ascii_trim_whitespace(text if mark == "." else _commas_to_points(text))
+            plain = trimmed(text if mark == "." else _commas_to_points(text))
             if pc.any(empty := pc.equal(plain, "")).as_py():
                 plain = pc.if_else(empty, None, plain)
             # A failing cast is slow, so it is tried on a few cells first.
