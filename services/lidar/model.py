@@ -109,7 +109,7 @@ class LidarModel:
         verdict = self.judge(frames, self.arm, history)
         label = _labels(verdict, frames.y >= self.settings.range_max_metres)
         alarmed = (label == COLLISION) | (label == OTHER)
-        silent = verdict.silent | (self.unproven > alarmed)
+        silent = verdict.silent | ((self.unproven != 0) & ~alarmed)
         lidars, unit = np.s_[:, : self.shape.sensors], self.settings.per_metre
         numbers = {
             "log_odds": verdict.log_odds,

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from datetime import date, time
 from decimal import Decimal
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from app.formats.columns import TIME, Column, ReadOptions
+from app.formats.numbers import decimal_mark
 from app.formats.tables import read_query, read_upload, write_table
 from services.errors import InvalidInput
 from tests.formats.forms import FORMS, ZONE, arrow, parquet, workbook, write
@@ -117,6 +119,15 @@ def test_the_rest_of_the_file_settles_a_comma_before_three_digits():
 )
 def test_the_rest_of_the_file_settles_a_point_before_three_digits(data, expected):
     assert read(data).columns["a"].tolist() == expected
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_every_decimal_shows_its_mark_unless_it_could_be_thousands(mark):
+    wholes = ("", "0", "1", "07", "12", "123", "1234")
+    for sign, whole, decimals in product(("", "-", "+"), wholes, ("5", "25", "125", "1250", "5e3", "5e-3")):
+        text = pa.chunked_array([["1", None, f"{sign}{whole}{mark}{decimals}", ""]])
+        thousands = whole in ("1", "12", "123") and decimals == "125"
+        assert decimal_mark(text[1:]) == (None if thousands else mark), text
 
 
 def test_a_column_of_metres_is_not_all_whole_thousands():
