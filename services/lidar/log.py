@@ -50,7 +50,7 @@ def read_log(observations: Columns, settings: LidarSettings) -> Log:
             f"A fit needs at least {LEAST_FRAMES} frames of normal work, but there are {count}."
         )
     check(observations, settings)
-    order = _time_order(observations)
+    order = time_order(observations)
     if settings.method == "default":
         order = order[_thinned(observations, order)]
     columns = {name: column[order] for name, column in observations.items()}
@@ -72,7 +72,7 @@ def read_log(observations: Columns, settings: LidarSettings) -> Log:
     return Log(frames, period, labelled("self"), labelled("background"), labelled("other"))
 
 
-def _time_order(observations: Columns) -> Ints:
+def time_order(observations: Columns) -> Ints:
     """Frames with equal times are ordered by their values, so that the order of uploads does not matter."""
     order = np.argsort(observations["t"])
     if (np.diff(observations["t"][order]) > 0).all():

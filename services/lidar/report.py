@@ -38,7 +38,7 @@ def unproven_report(unproven: Bools, sensors: int) -> Json:
     which, notes = np.flatnonzero(unproven[:sensors]).tolist(), []
     if which:
         notes.append(
-            f"The sensors {which} measured nothing in the log, and may be dead, covered or frozen, so no frame "
+            f"The sensors {which} measured nothing in all or part of the log, and may be dead, covered or frozen, so no frame "
             "is `clear`. Mend them and record a new log, or check them by hand and add them to `trusted_sensors`."
         )
     if unproven[sensors:].any():

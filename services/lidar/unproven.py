@@ -1,8 +1,11 @@
 """Sensors that a log does not show to work. The model cannot tell these from dead, covered or frozen ones."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from services.arrays import Bools, Columns, Floats
+from services.lidar.log import time_order
+from services.lidar.network import Scaling
 from services.lidar.settings import LidarSettings
 
 # Metres within which tape, dirt or a cable over a sensor reads.
@@ -13,23 +16,45 @@ LEAST_SHARE = 0.01
 CODES = 3
 # An arm whose joints all stay within this many radians may well see one range throughout.
 AT_REST = 0.05
+# A sensor has failed in those of the log's parts in which it measures nothing, if the arm is back there at poses
+# at which it usually did: in this share of their frames, to within this much in scaled joint positions.
+PARTS, REVISITED, SAME_POSE, EXPECTED_SHARE = 8, 0.1, 0.35, 0.5
+# The log is thinned to about this many frames.
+ENOUGH_FRAMES = 20_000
 
 
 def find_unproven(observations: Columns, settings: LidarSettings) -> Bools:
-    """(channels,): the sensors that measured nothing and are not trusted, and all depth cells if none did."""
-    moves = bool(np.ptp(observations["q"], axis=0).max() > AT_REST)
+    """(channels,): the sensors that failed and are not trusted, and the depth cells if all of them did."""
+    order = time_order(observations)
+    rows = order[:: 1 + len(order) // ENOUGH_FRAMES]
+    q = observations["q"][rows]
 
-    def unproven(name: str) -> Bools:
-        return ~np.array([_measures(ranges, moves, settings) for ranges in observations[name].T])
+    def failed(name: str) -> Bools:
+        return np.array([_failed(ranges, q, settings) for ranges in observations[name][rows].T])
 
-    sensors = unproven("ranges")
+    sensors = failed("ranges")
     sensors[settings.trusted_sensors] = False
-    return np.append(sensors, np.full(settings.cells, settings.cells > 0 and unproven("cells").all()))
+    return np.append(sensors, np.full(settings.cells, settings.cells > 0 and failed("cells").all()))
 
 
-def _measures(ranges: Floats, arm_moves: bool, settings: LidarSettings) -> bool:
+def _failed(ranges: Floats, q: Floats, settings: LidarSettings) -> bool:
+    """Whether it measured nothing throughout, or in a part of the log in which it should have."""
+    parts = np.array_split(np.arange(len(q)), PARTS)
+    idle = [part for part in parts if not _measures(ranges[part], q[part], settings)]
+    if not idle:
+        return False
+    if len(idle) == PARTS or not _measures(ranges, q, settings):
+        return True
+    x, busy = Scaling.of(q)(q), np.setdiff1d(np.arange(len(q)), np.concatenate(idle))
+    saw = (ranges[busy] > COVERED * settings.per_metre) & (ranges[busy] < settings.range_max)
+    distance, nearest = KDTree(x[busy]).query(x[np.concatenate(idle)], distance_upper_bound=SAME_POSE)
+    before = saw[nearest[np.isfinite(distance)]]
+    return len(before) > REVISITED * len(distance) and bool(before.mean() > EXPECTED_SHARE)
+
+
+def _measures(ranges: Floats, q: Floats, settings: LidarSettings) -> bool:
     uncovered = np.isfinite(ranges) & (ranges > COVERED * settings.per_metre)
     values, counts = np.unique(ranges[uncovered], return_counts=True)
     near, far = counts[values < settings.range_max], counts[values >= settings.range_max]
-    frozen = arm_moves and len(near) == 1
+    frozen = len(near) == 1 and np.ptp(q, axis=0).max() > AT_REST
     return bool((0 if frozen else near.sum()) + np.sort(far)[:-CODES].sum() > LEAST_SHARE * len(ranges))

@@ -34,12 +34,31 @@ def with_last_sensor(frames, readings):
         pytest.param(0.8, True, id="frozen"),
         pytest.param(rng.normal(0.08, 0.003, FRAMES), False, id="sees its own link"),
         pytest.param(rng.normal(5, 0.05, FRAMES).round(2), False, id="sees a wall past range_max"),
-        pytest.param(np.r_[rng.normal(1, 0.01, 20), np.full(FRAMES - 20, np.nan)], False, id="seldom sees"),
+        pytest.param(
+            np.where(np.arange(FRAMES) % 20, np.nan, rng.normal(1, 0.01, FRAMES)), False, id="seldom sees"
+        ),
     ],
 )
 def test_a_sensor_is_unproven_unless_it_measured_something(frames, readings, unproven):
     found = find_unproven(with_last_sensor(frames, readings), LidarSettings())
     assert found.tolist() == [False, False, False, unproven]
+
+
+@pytest.mark.parametrize("reading", [np.nan, -np.inf, 0.8])
+@pytest.mark.parametrize(
+    "spell", [slice(600, None), slice(2000), slice(2000, 3500)], ids=["end", "start", "middle"]
+)
+def test_a_sensor_that_failed_for_part_of_the_log_is_unproven(clean, spell, reading):
+    ranges = clean.frames["ranges"].copy()
+    ranges[spell, 1] = reading
+    found = find_unproven(clean.frames | {"ranges": ranges}, LidarSettings())
+    assert found.tolist() == [False, True, False, False]
+
+
+def test_a_sensor_may_see_nothing_while_the_arm_works_elsewhere(frames):
+    later = np.arange(FRAMES) >= FRAMES / 4
+    moved = with_last_sensor(frames, np.where(later, np.nan, frames["ranges"][:, -1]))
+    assert not find_unproven(moved | {"q": frames["q"] + 2 * later[:, None]}, LidarSettings()).any()
 
 
 @pytest.mark.parametrize(("cell", "unproven"), [(np.nan, True), (rng.normal(1, 0.01, FRAMES), False)])
