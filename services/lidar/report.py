@@ -38,8 +38,9 @@ def unproven_report(unproven: Bools, sensors: int) -> Json:
     which, notes = np.flatnonzero(unproven[:sensors]).tolist(), []
     if which:
         notes.append(
-            f"The sensors {which} measured nothing in all or part of the log, and may be dead, covered or frozen, so no frame "
-            "is `clear`. Mend them and record a new log, or check them by hand and add them to `trusted_sensors`."
+            f"The sensors {which} measured nothing in all or part of the log, and may be dead, covered or "
+            "frozen, so no frame is `clear`. Mend them and record a new log, or check them by hand and add "
+            "them to `trusted_sensors`."
         )
     if unproven[sensors:].any():
         notes.append("The depth camera measured nothing in the log, so no frame is `clear`.")
