@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from services.arrays import Floats
-from services.errors import TooLarge
+from services.errors import InvalidInput, TooLarge
 from services.rmm.raster import Bounds, Raster
 
 # 7,000 a side: 200 MB of heights, or 350 m of floor at 5 cm.
@@ -64,6 +64,8 @@ def geotiff(raster: Raster, layer: str, frame: Frame, epsg: int | None) -> bytes
     """One float32 band, NaN where unknown. `epsg` only labels the coordinates."""
     import tifffile
 
+    if epsg:
+        _check_metres(epsg)
     # GeoTIFF 1.1 keys: a projected model, pixels that are areas, the system (32767 is the user's own), metres.
     keys = {1024: 1, 1025: 1, 3072: epsg or 32767, 3076: 9001}
     directory = [1, 1, 1, len(keys), *(n for key, value in keys.items() for n in (key, 0, 1, value))]
@@ -84,6 +86,23 @@ def geotiff(raster: Raster, layer: str, frame: Frame, epsg: int | None) -> bytes
         extratags=tags,
     )
     return file.getvalue()
+
+
+def _check_metres(epsg: int) -> None:
+    """Under any other label, a GIS would read the map's metres as degrees or feet."""
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    remedy = (
+        "Give the projected system in metres that the points were in, such as a UTM zone, or leave epsg out."
+    )
+    try:
+        crs = CRS.from_epsg(epsg)
+    except CRSError:
+        raise InvalidInput(f"EPSG:{epsg} is not a known coordinate system. {remedy}") from None
+    unit = crs.axis_info[0].unit_name
+    if not crs.is_projected or crs.is_compound or unit != "metre":
+        raise InvalidInput(f"EPSG:{epsg} is {crs.name}, a {crs.type_name} whose unit is the {unit}. {remedy}")
 
 
 def ros_map(raster: Raster, frame: Frame) -> bytes:

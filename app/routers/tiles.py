@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Annotated, Any, Literal, NamedTuple
+from urllib.parse import urlencode
 
 import numpy as np
 from fastapi import Header, Path, Query
@@ -64,7 +65,12 @@ def tile_router(
         """
         active = await call.runtime.models.active(kind, name)
         draw = view(call, active, options).draw
-        return {"version": active.version, **await call.runtime.compute(lambda: describe(draw()))}
+        query = urlencode(options.model_dump(exclude_none=True))  # type: ignore[attr-defined]
+        return {
+            "version": active.version,
+            "tiles": "tiles/{layer}/{z}/{x}/{y}.png" + (f"?{query}" if query else ""),
+            **await call.runtime.compute(lambda: describe(draw())),
+        }
 
     def add_tiles(form: str, encode: Callable[[Floats, Layer], bytes], about: str) -> None:
         async def tile(
@@ -123,7 +129,6 @@ def describe(raster: Raster) -> Json:
     # The finest detail is then four to eight pixels wide.
     closest = min(max(math.ceil(math.log2(4 / raster.resolution)), widest), MAX_ZOOM)
     return {
-        "tiles": "tiles/{layer}/{z}/{x}/{y}.png",
         "tile_size": TILE,
         "bounds": [float(edge) for edge in raster.bounds],
         "minzoom": widest,

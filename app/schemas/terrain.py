@@ -41,5 +41,5 @@ class TerrainExport(ExportParams):
         None,
         ge=1024,
         le=32766,
-        description="The projected system that the points were in, to label the file.",
+        description="The projected system in metres that the points were in, to label the file.",
     )

@@ -61,7 +61,7 @@ class LayerScale(BaseModel):
 
 class TileSet(BaseModel):
     version: int
-    tiles: str = Field(description="The address of a tile, relative to that of this file.")
+    tiles: str = Field(description="The address of a tile, relative to that of this file and with its query.")
     tile_size: int
     bounds: list[float] = Field(description="West, south, east and north, in metres.")
     minzoom: int = Field(description="The whole map is about one tile wide here.")

@@ -95,6 +95,7 @@ def test_tiles_json_tells_a_viewer_where_to_look(api, terrain):
     assert_allclose(found["bounds"], [*CENTRE - 20, *CENTRE + 20], atol=0.2, rtol=0)
     assert 40 < 256 * 2.0 ** -found["minzoom"] < 80
     assert found["minzoom"] < found["maxzoom"]
+    assert found["tiles"] == "tiles/{layer}/{z}/{x}/{y}.png"
     assert_allclose([found["layers"]["elevation"][end] for end in ("low", "high")], [-8, 8], atol=1)
 
 
@@ -121,6 +122,14 @@ def test_a_geotiff_puts_each_height_in_its_place(api, terrain):
     assert np.isnan(z[-1, 0])
     assert "Raise resolution" in refusal(api.get(f"{terrain}/export", params={"resolution": 0.001}), 413)
     assert "geotiff" in refusal(api.get(f"{terrain}/export", params={"format": "ros"}), 422)
+
+
+@pytest.mark.parametrize(
+    ("epsg", "cause"),
+    [(4326, "degree"), (2903, "foot"), (4978, "Geocentric"), (7415, "Compound"), (1025, "not a known")],
+)
+def test_a_geotiff_is_labelled_only_with_a_projection_in_metres(api, terrain, epsg, cause):
+    assert cause in refusal(api.get(f"{terrain}/export", params={"epsg": epsg}), 422)
 
 
 def test_laser_scans_give_walls_floor_and_unknown(api, room):
@@ -202,6 +211,8 @@ def test_a_cloud_with_an_origin_makes_a_3d_map_to_slice(api):
     assert (
         len({api.get(f"{address}.png", params={"z_min": 0, "z_max": z}).headers["etag"] for z in (1, 2)}) == 2
     )
+    above = ok(api.get(f"{path}/tiles.json", params={"z_min": 3, "z_max": 4}))["tiles"]
+    assert above == "tiles/{layer}/{z}/{x}/{y}.png?z_min=3.0&z_max=4.0"
     assert "both" in refusal(api.get(f"{address}.png", params={"z_min": 0}), 422)
 
 
