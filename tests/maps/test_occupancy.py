@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from services.errors import InvalidInput, TooLarge
+from services.rmm.occupancy import rays
 from services.rmm.occupancy.fit import fit
 from services.rmm.occupancy.model import load
 from services.rmm.occupancy.settings import Settings
@@ -101,6 +102,32 @@ def test_a_few_new_scans_overrule_any_number_of_old_ones(old):
     gone = fitted(empty, put_down, stays, taken)
     assert_array_equal(states(gone, PALLET_FACE), FREE)
     assert_array_equal(states(gone, [(10, 2), (4, 0), (7, 4)]), OCCUPIED)
+
+
+def test_what_the_newest_scan_hit_is_not_free_but_a_stray_return_soon_is():
+    empty, once, after = visits((AISLE, 400), (WITH_PALLET, 1), (AISLE, 1))
+    assert_array_equal(states(fitted(empty, once), PALLET_FACE), OCCUPIED)
+    assert np.mean(states(fitted(empty, once, after), PALLET_FACE) == FREE) > 0.5
+
+
+def test_a_pallet_seen_from_one_place_is_seen_gone_from_another():
+    there = floors.scans(WITH_PALLET, np.full((30, 2), [2, 1.9]), seed=12)
+    gone = floors.scans(AISLE, np.full((5, 2), [4, 3.5]), seed=13, start=floors.START + 100)
+    assert_array_equal(states(fitted(there, gone), PALLET_FACE), FREE)
+
+
+@pytest.mark.parametrize("degrees", [2, 15])
+def test_glass_outlasts_the_slanting_beams_that_cross_it_but_not_its_removal(degrees):
+    hall, places = np.array([(0, 0, 10, 7.0)]), np.c_[np.linspace(1, 9, 80), np.full(80, 2.0)]
+    drive = floors.scans(hall, places, seed=14, beams=720)
+    # A pane along y = 4, which returns only the beams within so many degrees of square.
+    east, north = drive["x"] - drive["origin_x"], drive["y"] - 2
+    glint = np.abs(east) < north * np.tan(np.radians(degrees))
+    drive["x"][glint], drive["y"][glint] = (drive["origin_x"] + 2 * east / north)[glint], 4
+    pane = np.c_[np.linspace(2, 8, 100), np.full(100, 4.0)]
+    assert FREE not in states(fitted(drive), pane)
+    later = floors.scans(hall, places, seed=15, beams=720, start=floors.START + 100)
+    assert np.mean(states(fitted(drive, later), pane) == FREE) > 0.95
 
 
 def test_a_pallet_that_keeps_coming_and_going_is_followed_each_time():
@@ -202,6 +229,11 @@ def test_two_sites_far_apart_cost_only_their_data(warehouse):
         )
         == 1
     )
+
+
+def test_hashing_the_blocks_gives_the_same_map(warehouse, monkeypatch):
+    monkeypatch.setattr(rays, "MOST_SLOTS", 0)
+    assert_array_equal(fitted(PATROL).odds.values, warehouse.odds.values)
 
 
 @pytest.mark.parametrize("pixel", [0.013, 0.05, 0.125, 0.8])

@@ -17,7 +17,7 @@ NEWTON_STEPS = 3
 # What lies unseen right behind a hit is more often solid than not.
 LOG_ODDS_NEAR_A_HIT = 1.0
 # A patch with no hit is a constant, −log(1 + evidence / this), down to the surest log-odds.
-EVIDENCE_OF_NOTHING = 0.14
+EVIDENCE_OF_NOTHING = 0.12
 SUREST = 6.0
 # Hits that have faded below this no longer make a wall.
 FAINTEST_HIT = 1e-3

@@ -1,8 +1,9 @@
 """Count hits and passes in the cells that beams touch, forgetting them where the world has changed.
 
-Cells are kept in blocks, found through a hash table, so the cost follows the beams and not their extent.
+Cells are kept in blocks, found through a table, so the cost follows the beams and not their extent.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +16,16 @@ from services.rmm.occupancy.beams import UNTIMED, Beams
 from services.rmm.occupancy.design import Design
 from services.rmm.occupancy.model import SIDE
 from services.rmm.packing import MAX_CELLS
-from services.rmm.sparse import Sites, floor_index
+from services.rmm.sparse import Sites, extremes, floor_index
 
 _SHIFT = SIDE.bit_length() - 1
 # Beams are walked in fixed point, with this many bits of fraction.
 _POINT = 22
 _ONE = 2**_POINT
+# Up to this many blocks in the box round the beams, each has a slot of its own in the table: 400 m square at 5 cm.
+# On a large map that is twice as fast as hashing, which scatters neighbours over memory.
+MOST_SLOTS = 2**22
+_SCATTER = (0x2545F4914F6CDD1D, 0x1E3779B97F4A7C15, 0x5851F42D4C957F2D)
 
 # This many scans in a row that see clean through a cell prove that what stood there has gone.
 SCANS_TO_CLEAR = 3
@@ -35,9 +40,18 @@ SCANS_AS_NEW = 4
 HIDDEN_DEPTH = 1.25
 MOST_HIDDEN_CELLS = 64
 # A cell with this many passes and never a hit was clear too, even if they had no times or were near an end.
-PASSES_OF_EMPTY_SPACE = 10
+PASSES_OF_EMPTY_SPACE = 3
 # Near its end a beam may only be grazing the surface, so this share of it proves nothing.
 GRAZING_SHARE = 0.1
+
+# Glass returns only the beams that meet it squarely: a glint, which slides along it with the sensor. So a cell may
+# be glass if all its hits came along lines within this many degrees of each other.
+WIDEST_GLINT = 45
+# The middle one of those lines is taken for the pane's normal, give or take this many degrees.
+NORMAL_DOUBT = 8
+# The line of a beam, seen from above, is kept as a byte, which wraps round in half a turn.
+_LINES = 256
+_DEGREE = _LINES / 180
 
 _TOO_LARGE = (
     f"These scans cover more than the {MAX_CELLS:,} cells that a map may have. "
@@ -45,7 +59,8 @@ _TOO_LARGE = (
 )
 
 # A cell's history: the last scan with a hit near it and the last to pass clean through it, how many of each
-# have come in a row, its relapses, and whether the last hit near it was a lone one.
+# have come in a row, its relapses, and whether the last hit near it was a lone one. Then, since it was last
+# empty: whether it has been hit, the fan of lines that the hits came along, and whether it proved to be glass.
 _HISTORY = np.dtype(
     [
         ("near_hit", "i4"),
@@ -54,6 +69,10 @@ _HISTORY = np.dtype(
         ("hit_run", "u1"),
         ("relapses", "u1"),
         ("thin", "u1"),
+        ("struck", "u1"),
+        ("first_line", "u1"),
+        ("fan", "u1"),
+        ("glass", "u1"),
     ],
     align=True,
 )
@@ -94,20 +113,33 @@ def count_beams(beams: Beams, resolution: float, design: Design) -> Counts:
         1 / design.pass_weight,
     )
 
-    capacity, most = 2**16, MAX_CELLS // size // 2
+    # No step of the trace makes a block further from a beam than what a new thing hides, and two blocks more.
+    low, high = extremes(np.vstack([*extremes(origin), *extremes(end)])[:, :dimensions])
+    box = [int(side + 2 * hidden) // SIDE + 6 for side in high - low]
+    slots = math.prod(box)
+    hashed = slots > MOST_SLOTS
+    strides = _SCATTER if hashed else (1, box[0], box[0] * box[1])
+
+    most = MAX_CELLS // size // 2
+    # Too little means starting again, while memory that is never written costs nothing.
+    capacity = 2**16 if hashed else min(slots, 2**24 // size)
     while True:
         blocks = np.zeros((capacity + 2, 3), np.int64)
-        table = np.zeros(2 ** (2 * capacity - 1).bit_length(), np.int32)
+        table = np.zeros(2 ** (2 * capacity - 1 if hashed else slots).bit_length(), np.int32)
         cells = len(blocks) * size
         hits, passes = np.zeros(cells, np.float32), np.zeros(cells, np.float32)
         freshness, history = np.zeros(cells * aged, np.float32), np.zeros(cells * timed, _HISTORY)
-        _trace(table, blocks, *rays, *model, hits, passes, freshness, history)
+        watched = np.zeros(len(blocks), bool)
+        _trace(table, strides, hashed, blocks, *rays, *model, hits, passes, freshness, history, watched)
         if (used := int(blocks[0, 0])) < capacity:
             break
         if capacity == most:
             raise InvalidInput(_TOO_LARGE)
         capacity = min(4 * capacity, most)
 
+    if timed:
+        # One scan does not prove an arrival, but if it is the last word on a place, the place is not free.
+        passes[np.flatnonzero(history["hit_run"][: (used + 1) * size] == 1)] = 0
     hits, passes, freshness = (
         a[size : (used + 2) * size].reshape(-1, size) for a in (hits, passes, freshness)
     )
@@ -126,6 +158,8 @@ def check_size(blocks: Sites) -> Sites:
 @njit(cache=True, error_model="numpy")
 def _trace(
     table: Ints,
+    strides: tuple[int, int, int],
+    hashed: bool,
     blocks: Ints,
     origin: Floats,
     end: Floats,
@@ -144,6 +178,7 @@ def _trace(
     passes: Floats,
     freshness: Floats,
     history: np.ndarray,
+    watched: Bools,
 ) -> None:
     """Add every beam, or stop once `blocks` is full. Positions are in cells.
 
@@ -151,20 +186,24 @@ def _trace(
     longer than the steps do.
 
     Args:
-        table: Open addressing, from a block's address to its row of `blocks`, or 0.
+        table: From a block's address times `strides` to its row of `blocks`, or 0. If `hashed`, by open
+            addressing; otherwise no two blocks share a slot.
         blocks: Addresses. The first row holds their count, and the last takes the overflow.
         depth: log₂ of a block's height in cells: 0 in 2D.
+        watched: Which blocks a hit has come near. The others, which are most of a long beam, keep no history.
     """
     capacity, tall = len(blocks) - 2, int(depth > 0)
 
-    def slot_of(x: int, y: int, z: int) -> int:
+    def slot_of(x: int, y: int, z: int) -> Any:
         """Where in the table a block is, or would go."""
-        slot = (x * 0x2545F4914F6CDD1D + y * 0x1E3779B97F4A7C15 + z * 0x5851F42D4C957F2D) >> 32
-        row = table[slot & (len(table) - 1)]
-        while row and ((blocks[row, 0] ^ x) | (blocks[row, 1] ^ y) | (blocks[row, 2] ^ z)):
-            slot += 1
+        slot = x * strides[0] + y * strides[1] + z * strides[2]
+        if hashed:
+            slot >>= 32
             row = table[slot & (len(table) - 1)]
-        return slot & (len(table) - 1)
+            while row and ((blocks[row, 0] ^ x) | (blocks[row, 1] ^ y) | (blocks[row, 2] ^ z)):
+                slot += 1
+                row = table[slot & (len(table) - 1)]
+        return np.uint64(slot & (len(table) - 1))
 
     def block_at(x: int, y: int, z: int) -> int:
         slot = slot_of(x, y, z)
@@ -184,6 +223,15 @@ def _trace(
     def cell_at(x: int, y: int, z: int) -> int:
         return within(block_at(x >> _SHIFT, y >> _SHIFT, z >> depth), x, y, z)
 
+    def block_of(cell: int) -> Any:
+        return cell >> np.uint64(2 * _SHIFT + depth)
+
+    def is_near_hit(x: int, y: int, z: int, now: int) -> bool:
+        """For any cell, and without making its block."""
+        row = table[slot_of(x >> _SHIFT, y >> _SHIFT, z >> depth)]
+        found = blocks[row, 0] == x >> _SHIFT and blocks[row, 1] == y >> _SHIFT
+        return found and history[within(row, x, y, z)].near_hit == now
+
     def is_clear(cell: int) -> bool:
         needed = SCANS_TO_CLEAR + SCANS_PER_RELAPSE * history[cell].relapses
         return history[cell].clean_run >= min(needed, MOST_SCANS_TO_CLEAR)
@@ -191,45 +239,36 @@ def _trace(
     def is_gone(cell: int) -> bool:
         return is_clear(cell) and (not history[cell].thin or history[cell].clean_run == MOST_SCANS_TO_CLEAR)
 
-    def note_hit_near(cell: int, now: int) -> None:
-        """End the cell's clean run, and forget its passes once it is plain that something has come."""
+    def line_of(n: int) -> int:
+        heading = np.arctan2(end[n, 1] - origin[n, 1], end[n, 0] - origin[n, 0])
+        return int(np.floor(heading * _LINES / np.pi)) % _LINES
+
+    def glints(x: int, y: int, normal: int, n: int) -> bool:
+        """Whether beam n's scan has a hit where it would meet squarely a pane through the cell."""
+        nx, ny = np.cos(normal * np.pi / _LINES), np.sin(normal * np.pi / _LINES)
+        dx, dy, z = x + 0.5 - origin[n, 0], y + 0.5 - origin[n, 1], int(np.floor(origin[n, 2]))
+        along = abs(dx * ny - dy * nx)
+        if along <= vouched:
+            return False
+        doubt = vouched + int(along * np.radians(NORMAL_DOUBT))
+        for off in range(-doubt, doubt + 1, 2 * vouched):
+            reach = dx * nx + dy * ny + off
+            i, j = int(np.floor(origin[n, 0] + reach * nx)), int(np.floor(origin[n, 1] + reach * ny))
+            if is_near_hit(i, j, z, scan[n]):
+                return True
+        return False
+
+    def is_through_glass(x: int, y: int, cell: int, n: int) -> bool:
+        """A cell is glass once a scan sees through it while its pane glints. Then only a square look clears it."""
         past = history[cell]
-        always_empty = not past.near_hit and not hits[cell] and passes[cell] >= PASSES_OF_EMPTY_SPACE
-        if past.hit_run or always_empty or is_clear(cell):
-            if past.hit_run + 1 == SCANS_TO_ARRIVE:
-                passes[cell] = 0
-            past.hit_run = min(past.hit_run + 1, SCANS_AS_NEW + 1)
-        elif past.clean_run and hits[cell] > 0:
-            past.relapses = min(past.relapses + 1, MOST_SCANS_TO_CLEAR)
-        past.near_hit, past.clean_run, past.thin = now, 0, 0
-
-    def note_hit(x: int, y: int, z: int, now: int) -> None:
-        """Tell the cells round a hit, a block at a time."""
-        up = vouched * tall
-        for bx in range((x - vouched) >> _SHIFT, ((x + vouched) >> _SHIFT) + 1):
-            for by in range((y - vouched) >> _SHIFT, ((y + vouched) >> _SHIFT) + 1):
-                for bz in range((z - up) >> depth, ((z + up) >> depth) + 1):
-                    row = block_at(bx, by, bz)
-                    for k in range(max(z - up, bz << depth), min(z + up + 1, (bz + 1) << depth)):
-                        for i in range(max(x - vouched, bx * SIDE), min(x + vouched + 1, (bx + 1) * SIDE)):
-                            for j in range(
-                                max(y - vouched, by * SIDE), min(y + vouched + 1, (by + 1) * SIDE)
-                            ):
-                                if history[within(row, i, j, k)].near_hit != now:
-                                    note_hit_near(within(row, i, j, k), now)
-
-    def note_if_thin(x: int, y: int, z: int, now: int) -> None:
-        """Mark the cells at a hit if its scan, all noted, has no other to any side of it but right beside it."""
-        out = vouched + 2
-        for i in range(x - out, x + out + 1, out):
-            for j in range(y - out, y + out + 1, out):
-                row = table[slot_of(i >> _SHIFT, j >> _SHIFT, z >> depth)]
-                if (i != x or j != y) and history[within(row, i, j, z)].near_hit == now:
-                    return
-        for i in range(x - 1, x + 2):
-            for j in range(y - 1, y + 2):
-                for k in range(z - tall, z + tall + 1):
-                    history[cell_at(i, j, k)].thin = 1
+        if not past.struck or past.fan > WIDEST_GLINT * _DEGREE:
+            return False
+        normal = past.first_line + past.fan // 2
+        aside = abs((line_of(n) - normal + _LINES // 2) % _LINES - _LINES // 2)
+        if (past.glass and aside > NORMAL_DOUBT * _DEGREE) or glints(x, y, normal, n):
+            past.glass = 1
+            return True
+        return False
 
     def clear_around(x: int, y: int, z: int, cell: int, now: int) -> None:
         """Forget the hits in and beside a cell that has become clear, unless a recent scan vouches for them."""
@@ -241,6 +280,63 @@ def _trace(
                     stale &= history[other].thin <= history[cell].thin
                     if stale and history[other].relapses <= history[cell].relapses:
                         hits[other] = 0
+
+    def note_clean_pass(x: int, y: int, z: int, cell: int, n: int) -> None:
+        past, was_gone = history[cell], is_gone(cell)
+        past.clean, past.hit_run = scan[n], 0
+        if not is_through_glass(x, y, cell, n):
+            past.clean_run = min(past.clean_run + 1, MOST_SCANS_TO_CLEAR)
+            if not was_gone and is_gone(cell) and (past.near_hit or hits[cell] > 0):
+                past.struck = past.fan = past.glass = 0
+                clear_around(x, y, z, cell, scan[n])
+
+    def note_hit_near(cell: int, now: int, line: int) -> None:
+        """End the cell's clean run, and forget its passes once it is plain that something has come."""
+        past = history[cell]
+        onward = (line - past.first_line) % _LINES
+        if not past.struck:
+            past.struck, past.first_line = 1, line
+        elif onward - past.fan < _LINES - onward:
+            past.fan = max(past.fan, onward)
+        else:
+            past.first_line, past.fan = line, past.fan + _LINES - onward
+
+        always_empty = not past.near_hit and not hits[cell] and passes[cell] >= PASSES_OF_EMPTY_SPACE
+        if past.hit_run or always_empty or is_clear(cell):
+            if past.hit_run + 1 == SCANS_TO_ARRIVE:
+                passes[cell] = 0
+            past.hit_run = min(past.hit_run + 1, SCANS_AS_NEW + 1)
+        elif past.clean_run and hits[cell] > 0:
+            past.relapses = min(past.relapses + 1, MOST_SCANS_TO_CLEAR)
+        past.near_hit, past.clean_run, past.thin = now, 0, 0
+
+    def note_hit(x: int, y: int, z: int, now: int, line: int) -> None:
+        """Tell the cells round a hit, a block at a time."""
+        up = vouched * tall
+        for bx in range((x - vouched) >> _SHIFT, ((x + vouched) >> _SHIFT) + 1):
+            for by in range((y - vouched) >> _SHIFT, ((y + vouched) >> _SHIFT) + 1):
+                for bz in range((z - up) >> depth, ((z + up) >> depth) + 1):
+                    row = block_at(bx, by, bz)
+                    watched[row] = True
+                    for k in range(max(z - up, bz << depth), min(z + up + 1, (bz + 1) << depth)):
+                        for i in range(max(x - vouched, bx * SIDE), min(x + vouched + 1, (bx + 1) * SIDE)):
+                            for j in range(
+                                max(y - vouched, by * SIDE), min(y + vouched + 1, (by + 1) * SIDE)
+                            ):
+                                if history[within(row, i, j, k)].near_hit != now:
+                                    note_hit_near(within(row, i, j, k), now, line)
+
+    def note_if_thin(x: int, y: int, z: int, now: int) -> None:
+        """Mark the cells at a hit if its scan, all noted, has no other to any side of it but right beside it."""
+        out = vouched + 2
+        for i in range(x - out, x + out + 1, out):
+            for j in range(y - out, y + out + 1, out):
+                if (i != x or j != y) and is_near_hit(i, j, z, now):
+                    return
+        for i in range(x - 1, x + 2):
+            for j in range(y - 1, y + 2):
+                for k in range(z - tall, z + tall + 1):
+                    history[cell_at(i, j, k)].thin = 1
 
     def hide_behind(x: float, y: float, z: float, dx: float, dy: float, dz: float) -> None:
         """Forget the passes behind something new, up to any older surface. (dx, dy, dz) points at the sensor."""
@@ -260,6 +356,7 @@ def _trace(
             for j in range(y0, y0 + 2):
                 for k in range(z0, z0 + tall + 1):
                     cell = cell_at(i, j, k)
+                    watched[block_of(cell)] = True
                     hits[cell] += worth * (1 - abs(i - x)) * (1 - abs(j - y)) * (1 - abs(k - z))
                     if len(freshness):
                         freshness[cell] = max(freshness[cell], worth)
@@ -275,7 +372,7 @@ def _trace(
                     int(np.floor(end[noted, 1])),
                     int(np.floor(end[noted, 2])),
                 )
-                note_hit(x, y, z, now)
+                note_hit(x, y, z, now, line_of(noted))
             noted += 1
 
         ex, ey, ez = end[n, 0], end[n, 1], end[n, 2]
@@ -311,13 +408,8 @@ def _trace(
             passes[cell] += worth
             if len(freshness):
                 freshness[cell] = max(freshness[cell], weight[n])
-            if step >= grazing:
-                past = history[cell]
-                if past.near_hit < now:
-                    was_gone = is_gone(cell)
-                    past.clean_run = min(past.clean_run + (past.clean < now), MOST_SCANS_TO_CLEAR)
-                    past.clean, past.hit_run = now, 0
-                    if not was_gone and is_gone(cell) and (past.near_hit or hits[cell] > 0):
-                        clear_around(x, y, z, cell, now)
+            judged = step >= grazing and watched[block_of(cell)]
+            if judged and max(history[cell].near_hit, history[cell].clean) < now:
+                note_clean_pass(x, y, z, cell, n)
         if blocks[0, 0] == capacity:
             return
