@@ -27,9 +27,9 @@ HOLE_PER_HEADROOM = 0.3
 # No one point counts as more than this many times as far as makes a hole.
 DEEPEST_HOLE = 2.5
 # Reflections under the ground make it look raised. But then this share of it lies within so many spacings of
-# ground that does not, while a crown touches only its trunk.
-EMBEDDED_SHARE = 0.15
-CONTACT_SPACINGS = 2.5
+# ground that does not, while a crown or a table top touches only its trunk or legs.
+EMBEDDED_SHARE = 0.04
+CONTACT_SPACINGS = 2.0
 # A post or a fence leaves a hole hardly wider than chance does, so each group of points must also show as a whole
 # that there is ground under it: by a mean depth below this, less so much over the root of its ground points.
 SEEN_DEPTH = 0.82
@@ -41,7 +41,7 @@ GROUP_SPACINGS = 3
 
 def overhanging(points: Floats, usual_spacing: float, pitch: float, clearance: float) -> Bools:
     """Which points hang more than `clearance` over the ground."""
-    hanging = _raised(points, max(2 * usual_spacing, NARROWEST_COLUMN), clearance)
+    hanging, on_floor = _raised(points, max(2 * usual_spacing, NARROWEST_COLUMN), clearance)
     raised, low = points[hanging], points[~hanging]
     if not len(raised) or len(low) < NEIGHBOURS:
         return np.zeros(len(hanging), bool)
@@ -69,7 +69,8 @@ def overhanging(points: Floats, usual_spacing: float, pitch: float, clearance: f
         hole = np.maximum(hole, np.maximum(HOLE_PITCHES * pitch, HOLE_PER_HEADROOM * headroom))
     depth = np.minimum(gap / np.maximum(hole, FINEST_SPACING), DEEPEST_HOLE)
     contact = min(CONTACT_SPACINGS * usual_spacing, clearance / 2)
-    touches = KDTree(low, balanced_tree=False).query(raised, distance_upper_bound=contact)[0] < contact
+    floor = KDTree(points[on_floor & ~hanging], balanced_tree=False)
+    touches = floor.query(raised, distance_upper_bound=contact)[0] < contact
     body = _bodies(around)[voxel]
     embedded = (np.bincount(body, touches) > EMBEDDED_SHARE * np.bincount(body))[body]
     clear = (headroom > clearance) & (local_mean(depth) < 1) & ~embedded
@@ -102,8 +103,8 @@ def _bodies(around: Ints) -> Ints:
     return connected_components(links, directed=False)[1]
 
 
-def _raised(points: Floats, width: float, clearance: float) -> Bools:
-    """Which points nothing holds up to within `clearance` of lower points nearby."""
+def _raised(points: Floats, width: float, clearance: float) -> tuple[Bools, Bools]:
+    """Which points nothing holds up to within `clearance` of lower ones nearby, and which have none under them."""
     z = points[:, 2]
     columns, column = Sites.group(floor_index(points[:, :2] / width))
     bottom = _least(z, column, len(columns))
@@ -115,7 +116,7 @@ def _raised(points: Floats, width: float, clearance: float) -> Bools:
         around = with_blank(least, np.inf)[wide.around(wide.points, box(-1, 1, 2))].min(1)
         floor = np.minimum(floor, around[member] + RISE_PER_COLUMN * width)
         if (width := 2 * width) > WIDEST_COLUMN:
-            return afloat | (bottom > floor + clearance)[column]
+            return afloat | (bottom > floor + clearance)[column], z < bottom[column] + clearance / 2
         wide, parent = Sites.group(wide.points // 2)
         least, member = _least(least, parent, len(wide)), parent[member]
 
