@@ -9,10 +9,15 @@ from services.errors import InvalidInput
 from services.rmm.terrain.fit import fit
 from services.rmm.terrain.model import load
 from services.rmm.terrain.settings import Settings
+from services.rmm.terrain.spline import SPAN
 from services.simulate import floors, terrain
 
 COUNTRY = terrain.open_country(seed=1, count=6400)
 PROBES = np.random.default_rng(2).uniform(4, 76, (2, 2000))
+# A robot's view of level ground, with points 5 cm apart.
+FLOOR = np.c_[
+    np.random.default_rng(12).uniform(0, 6, (14_400, 2)), np.random.default_rng(0).normal(0, 0.005, 14_400)
+]
 
 
 def fitted(points, **settings):
@@ -191,11 +196,57 @@ def test_narrow_things_seen_only_from_above_are_not_taken_for_branches(shape):
         assert model.query(*(place[:, None] + np.mgrid[-2:3, -2:3].reshape(2, -1) * 0.03)).z.max() > 0.8
 
 
-def test_reflections_under_the_ground_do_not_make_it_an_overhang():
-    rng = np.random.default_rng(12)
-    floor = np.c_[rng.uniform(0, 6, (14_400, 2)), rng.normal(0, 0.005, 14_400)]
-    ghosts = np.c_[rng.uniform(2.5, 3.5, (150, 2)), rng.normal(-0.8, 0.02, 150)]
-    assert fitted(np.vstack([floor, ghosts])).report["not_ground"] == 0
+def test_thin_low_edging_reads_near_its_top_and_the_floor_beside_it_stays_level():
+    rng = np.random.default_rng(13)
+    y = rng.uniform(1, 5, 240)
+    model = fitted(np.vstack([FLOOR, np.c_[2 + 0.3 * y, y, rng.uniform(0, 0.15, 240)]]))
+    y = np.linspace(1.2, 4.8, 200)
+    z, std, _ = model.query(2 + 0.3 * y, y)
+    assert 0.1 < np.median(z) < 0.15
+    assert np.mean(z + 1.96 * std > 0.15) > 0.9
+    assert np.abs(model.query(2.3 + 0.3 * y, y).z).max() < 0.01
+
+
+@pytest.mark.parametrize(("count", "height", "read"), [(1, 0.15, 0), (2, 0.15, 0.135), (2, 1, 0)])
+def test_a_thing_of_a_point_or_two_shows_in_the_height_or_else_in_the_spread(count, height, read):
+    places = np.mgrid[1:6, 1:6].reshape(2, -1).T + np.random.default_rng(14).uniform(-0.2, 0.2, (25, 2))
+    things = [np.c_[places + 0.02 * n, np.full(25, height)] for n in range(count)]
+    model = fitted(np.vstack([FLOOR, *things]))
+    z, std, _ = model.query(*places.T)
+    assert np.median(z) == pytest.approx(read, abs=0.015)
+    assert (z + 1.96 * std).min() > 0.6 * height
+    assert np.median(z + 1.96 * std) > 0.95 * height
+    assert model.query(*places.T + 0.5).std.max() < 0.01
+
+
+def test_a_raised_crest_leaves_no_seam_between_blocks():
+    x = np.linspace(1, 5, 240)
+    model = fitted(np.vstack([FLOOR, np.c_[x, x, np.random.default_rng(15).uniform(0.1, 0.15, 240)]]))
+    edges = SPAN * model.resolution * np.arange(1, 4)
+    below, above = (model.query(edges + side, edges + side).z for side in (-1e-6, 1e-6))
+    assert below.min() > 0.08
+    assert_allclose(below, above, atol=1e-4)
+
+
+def test_dust_does_not_raise_the_floor():
+    rng, points = np.random.default_rng(16), FLOOR.copy()
+    points[:72, 2] += rng.uniform(0.05, 1, 72)
+    assert np.mean(fitted(points).query(*rng.uniform(0.3, 5.7, (2, 5000))).z > 0.02) < 0.002
+
+
+@pytest.mark.parametrize("width", [1, 1.5])
+def test_reflections_under_the_ground_do_not_make_it_an_overhang(width):
+    rng, count = np.random.default_rng(12), int(150 * width**2)
+    ghosts = np.c_[2.5 + width * rng.random((count, 2)), rng.normal(-1.2, 0.02, count)]
+    assert fitted(np.vstack([FLOOR, ghosts])).report["not_ground"] == 0
+
+
+def test_a_shelf_on_a_wall_is_an_overhang():
+    rng = np.random.default_rng(17)
+    wall = np.c_[rng.normal(3, 0.005, 2000), rng.uniform(1, 5, 2000), rng.uniform(0, 1.2, 2000)]
+    shelf = np.c_[rng.uniform(2.4, 3, 1000), rng.uniform(1, 5, 1000), np.full(1000, 1.2)]
+    z = fitted(np.vstack([FLOOR, wall, shelf])).query(np.full(20, 2.55), np.linspace(1.2, 4.8, 20)).z
+    assert np.abs(z).max() < 0.05
 
 
 def test_a_spinning_lidar_sees_level_ground_a_rock_and_a_wall_but_no_roof():

@@ -40,7 +40,7 @@ class Cloud:
         pitch: Metres between the lines or clumps that the points lie in. In an even cloud it is the spacing.
         drop: (n,) the largest fall to a neighbour that is steeper than 45°, else 0.
         depth: (n,) how far each lies below all but one of its neighbours.
-        spikes: How many points were left out.
+        spikes: (k, 3) the points that were left out.
     """
 
     points: Floats
@@ -49,7 +49,7 @@ class Cloud:
     pitch: float
     drop: Floats
     depth: Floats
-    spikes: int
+    spikes: Floats
 
     @property
     def sample(self) -> Floats:
@@ -63,13 +63,14 @@ def planar_tree(points: Floats) -> KDTree:
 
 def survey(points: Floats, drop_spikes: bool = True) -> Cloud:
     """Look round each of (n, 3) points, and leave out those that stand off the surface alone."""
-    points, spikes = _thinned(points), 0
+    points, spikes = _thinned(points), []
     for _ in range(MOST_ROUNDS):
         cloud = _survey_once(points, drop_spikes)
-        points, spikes = cloud.points, spikes + cloud.spikes
-        if cloud.spikes < CROWDED_SPIKES * len(points):
+        points = cloud.points
+        spikes.append(cloud.spikes)
+        if len(cloud.spikes) < CROWDED_SPIKES * len(points):
             break
-    return replace(cloud, spikes=spikes)
+    return replace(cloud, spikes=np.vstack(spikes))
 
 
 def _survey_once(points: Floats, drop_spikes: bool) -> Cloud:
@@ -78,11 +79,11 @@ def _survey_once(points: Floats, drop_spikes: bool) -> Cloud:
     kept: Bools = lone <= SPIKE_LIMIT * np.maximum(scatter, max(np.median(scatter), FINEST_SPACING))
     kept |= not drop_spikes
     local = np.maximum(radius * np.float32(np.sqrt(np.pi / k)), FINEST_SPACING)
-    spikes = len(points) - int(kept.sum())
+    spikes = points[~kept]
     spacing = float(np.median(local))
     pitch = _pitch(points, spacing)
     return Cloud(
-        points[kept] if spikes else points, spacing, local[kept], pitch, drop[kept], depth[kept], spikes
+        points[kept] if len(spikes) else points, spacing, local[kept], pitch, drop[kept], depth[kept], spikes
     )
 
 

@@ -13,7 +13,8 @@ from services.rmm.published import fit_global
 from services.rmm.sparse import extremes
 from services.rmm.terrain.bake import THINNEST, Doubt, bake, default_reach
 from services.rmm.terrain.cloud import Cloud, survey
-from services.rmm.terrain.ground import ground_of
+from services.rmm.terrain.crests import restore_crests
+from services.rmm.terrain.ground import DENSE_SPACING, ground_of
 from services.rmm.terrain.levels import spots
 from services.rmm.terrain.model import Header, Terrain
 from services.rmm.terrain.pyramid import fit_pyramid, heights, level_tier
@@ -50,6 +51,8 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Terrai
         tiers = [level_tier(tier.step, tier.blocks, 0, error) for tier in tiers]
         report["training_rmse"] = error
     else:
+        if cloud.spacing < DENSE_SPACING:
+            restore_crests(tiers[0], cloud, settings.clearance)
         report["validation"] = _validate(cloud, cell)
 
     low, high = extremes(points)
@@ -96,7 +99,7 @@ def _prepare(observations: Columns, settings: Settings) -> tuple[Cloud, Json]:
             f"The cloud is {width:.3g} m wide, but its heights differ by {relief:.3g} m. "
             "x, y and z must all be metres: project longitude and latitude, as to UTM."
         )
-    report = {"points": len(cloud.points), "spikes": cloud.spikes, "not_ground": not_ground}
+    report = {"points": len(cloud.points), "spikes": len(cloud.spikes), "not_ground": not_ground}
     return cloud, report | {"spacing": cloud.spacing}
 
 

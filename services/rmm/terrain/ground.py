@@ -52,7 +52,7 @@ def ground_of(points: Floats, clearance: float, forced: bool, drop_spikes: bool)
     standing = _buildings_and_trees(cloud, dense, forced)
     if standing.any():
         rest = survey(cloud.points[~standing], drop_spikes)
-        cloud = replace(rest, spikes=cloud.spikes + rest.spikes)
+        cloud = replace(rest, spikes=np.vstack([cloud.spikes, rest.spikes]))
     return cloud, removed + int(standing.sum())
 
 
