@@ -28,6 +28,7 @@ QUANTUM = 1 / 16
 CERTAIN = 127
 
 # Free needs p < 0.09 in the cell and in those within two of it; occupied is p > 0.65, as in ROS.
+# The first two and field.EVIDENCE_OF_NOTHING are chosen together, by the rule in docs/maps.md.
 FREE_BELOW = 0.09
 FREE_MARGIN = 2
 OCCUPIED_ABOVE = 0.65
