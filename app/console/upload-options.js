@@ -16,6 +16,11 @@ const FIELDS = {
     hint: "Of a date such as 03/04/2024",
     choices: { dmy: "Day first", mdy: "Month first" },
   },
+  decimal: {
+    label: "Decimal mark",
+    hint: "Of a number such as 12.345",
+    choices: { point: "Point", comma: "Comma" },
+  },
   range_unit: {
     label: "Range unit",
     hint: "Of a new model",

@@ -54,6 +54,7 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     timezone: str | None = None
     date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal["point", "comma"] | None = None
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,8 @@ def read_delimited(data: bytes, wanted: Sequence[Column], options: ReadOptions, 
     check_unpacked(8 * lines * sum(len(m.places) for m in matches), options.limits, "The table")
     # Most files are tidy, and Arrow parses their numbers in one pass. The rest, and every error message,
     # come from reading the cells as text.
-    if layout.separator != ";" and (table := _read_tidy(layout, matches, lines)):
+    points = options.decimal == "point" if options.decimal else layout.separator != ";"
+    if points and (table := _read_tidy(layout, matches, lines)):
         with suppress(InvalidInput):
             return to_rows(table, options, query)
     return to_rows(_read_as_text(layout, matches, lines), options, query)

@@ -86,7 +86,7 @@ def decimal_mark(text: pa.ChunkedArray) -> str | None:
 
 def text_numbers(text: pa.ChunkedArray, clues: Clues = NO_CLUES, truth: bool = False) -> Floats:
     """Read a column. An empty cell is NaN. With `truth`, true/false and yes/no are numbers."""
-    mark = decimal_mark(text) or _assumed_mark(text, clues)
+    mark = clues.stated or decimal_mark(text) or _assumed_mark(text, clues)
     words = _EMPTY | _TRUTH if truth else _EMPTY
     numbers = np.empty(len(text))
     for start, block in _blocks(text):
@@ -117,8 +117,8 @@ def _assumed_mark(text: pa.ChunkedArray, clues: Clues) -> str:
         return min(marks)
     refuse(
         having(_grouped("," if commas else ".") + r"\s*$"),
-        "could have decimals or thousands, and the file does not show which. If decimals, add a 0 to the end "
-        "of this one. If thousands, save the numbers with no grouping",
+        "could have decimals or thousands, and the file does not show which. Add ?decimal=point or "
+        "?decimal=comma",
     )
     return "."
 
@@ -143,9 +143,7 @@ def _read(text: pa.Array, mark: str, words: dict[str, float]) -> Floats:
     values = pc.coalesce(
         pc.if_else(is_plain, plain, None).cast(pa.float64()), pa.array(words.values()).take(word)
     )
-    problem = "is not a number" + (
-        " with a decimal comma, as others in its column are" if mark == "," else ""
-    )
+    problem = "is not a number" + (" with the file's decimal comma" if mark == "," else "")
     refuse(values.is_null().to_numpy(zero_copy_only=False)[codes], problem)
     return values.to_numpy()[codes]
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _NUMBER_TYPES = {float, int, type(None)}
 INFINITIES = {"inf": np.inf, "-inf": -np.inf}
 
+_MARKS = {"point": ".", "comma": ","}
 _DATE_HEADERS = ("date", "datetime", "ds")
 # Dates and notes are slow to search for a decimal mark, so only this many are.
 _TOP_ROWS = 1000
@@ -157,7 +158,7 @@ def _read(
     flat, width = (cells.cells, cells.width) if isinstance(cells, Nested) else (cells, 1)
     per_unit = stated_unit(header, column)
     measured = unit_of(column) in ("m", "rad") and per_unit in (None, 1)
-    clues = Clues(lambda: table.decimal_marks, table.semicolons, measured)
+    clues = Clues(lambda: table.decimal_marks, table.semicolons, measured, _MARKS.get(options.decimal or ""))
     values: NDArray[Any]
     try:
         if column.type == "text":

@@ -5,6 +5,7 @@ Readers import pyarrow on first use, so a process that sees only plain JSON neve
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from app.formats.columns import Column, ReadOptions, Rows
@@ -100,7 +101,7 @@ def parse_times(values: Sequence[str | float], name: str, options: ReadOptions) 
         for value in values
     ]
     if options.columns:
-        options = ReadOptions(options.limits, {}, options.timezone, options.date_order)
+        options = replace(options, columns={})
     try:
         return query_from_json({name: cells}, [Column(name, "time")], options).columns[name]
     except InvalidInput as error:

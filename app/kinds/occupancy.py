@@ -13,7 +13,7 @@ from app.formats.columns import Column, ReadOptions, Rows
 from app.formats.ros_map_import import is_ros_map, read_ros_map
 from app.formats.rows import check_rows
 from app.formats.tables import is_json, parse_times, read_json, read_upload, upload_from_json
-from app.formats.unpack import gunzip
+from app.formats.unpack import gunzip, unmarked
 from app.kind import Active, Demo, Kind, Logs
 from app.schemas.occupancy import LaserScan, PointScan, ScanParams, ScanUpload
 from app.schemas.tiles import numbers
@@ -49,7 +49,7 @@ def _read(data: bytes, options: ReadOptions, settings: Settings, params: ScanPar
         return read_ros_map(data, options.limits, settings.resolution or DESIGNS[2].resolution)
     if is_carmen(data):
         return read_carmen(data, options.limits)
-    if is_json(text := data.removeprefix(b"\xef\xbb\xbf")):
+    if is_json(text := unmarked(data)):
         body = read_json(text, options.limits)
         if isinstance(body, dict) and "scans" in body:
             return _read_scans(body["scans"], options)

@@ -52,6 +52,9 @@ class TableParams(BaseModel):
     date_order: Literal["dmy", "mdy"] | None = Field(
         None, description="How to read a date such as 03/04/2024."
     )
+    decimal: Literal["point", "comma"] | None = Field(
+        None, description="The decimal mark, where numbers such as 12.345 do not show it."
+    )
 
     @field_validator("columns")
     @classmethod
@@ -63,7 +66,11 @@ class TableParams(BaseModel):
     def options(self, limits: Limits, settings: KindSettings) -> ReadOptions:
         timezone = self.timezone or vars(settings).get("timezone")
         return ReadOptions(
-            limits, _column_names(self.columns) if self.columns else {}, timezone, self.date_order
+            limits,
+            _column_names(self.columns) if self.columns else {},
+            timezone,
+            self.date_order,
+            self.decimal,
         )
 
 

@@ -82,12 +82,13 @@ def test_refusals_are_explained_and_ask_for_what_is_missing(console, page, api):
     console.refusals = {422}
     path = new_path("hypertime")
     console.open(api)
-    console.drop(f"{MARKUP}.csv", f"Time,{MARKUP}\n03/04/2024 10:00,7\n04/04/2024 10:00,9\n")
+    console.drop(f"{MARKUP}.csv", f"Time;{MARKUP}\n03/04/2024 10:00;7.125\n04/04/2024 10:00;9.250\n")
     console.field("Model").fill(path.split("/")[-1])
     answers = {
         "Value column": lambda field: field.fill(MARKUP),
         "Date order": lambda field: field.select_option("Day first"),
         "Time zone": lambda field: field.fill("Europe/Berlin"),
+        "Decimal mark": lambda field: field.select_option("Point"),
     }
     for label, answer in answers.items():
         console.button("Upload and fit").click()
@@ -100,7 +101,10 @@ def test_refusals_are_explained_and_ask_for_what_is_missing(console, page, api):
     console.button("Upload and fit").click()
 
     expect(page.get_by_text("Stored 2 rows")).to_contain_text(f"from {MARKUP}.csv")
-    assert ok(api.get(f"{path}/observations?format=json")) == {"t": [1712131200, 1712217600], "a": [7, 9]}
+    assert ok(api.get(f"{path}/observations?format=json")) == {
+        "t": [1712131200, 1712217600],
+        "a": [7.125, 9.25],
+    }
     expect(page.locator("main img")).to_have_count(0)
 
 

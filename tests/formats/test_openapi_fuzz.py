@@ -10,7 +10,7 @@ import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 
 from app.kinds import KINDS
-from tests.support.calls import ended, ok
+from tests.support.calls import await_demos, ok
 from tests.support.servers import Server
 
 SCHEMA = schemathesis.openapi.from_path(Path(__file__).parents[2] / "openapi/openapi.json")
@@ -40,7 +40,7 @@ def target(tmp_path_factory):
 
 @cache
 def demo_artifact(demo_api, kind):
-    assert ended(demo_api, {"id": f"demo-{kind}"})["status"] == "done"
+    await_demos(demo_api, kind)
     return demo_api.get(f"/v1/{kind}/demo/artifact").content
 
 

@@ -13,6 +13,7 @@ from app.limits import Limits
 from services.errors import InvalidInput
 from services.lidar.settings import LidarSettings
 from tests.lidar.scenes import png
+from tests.support.calls import created, ok, post
 
 POINTS = "512700.875 5403547.51 308.68\n512701.125 5403548.27 308.7\n"
 CLOUDS = {
@@ -71,3 +72,8 @@ def test_a_bad_first_point_is_refused_as_any_other(cell):
 def test_an_index_under_an_unknown_header_is_not_taken_for_x(header):
     with pytest.raises(InvalidInput, match="column x is missing"):
         read_cloud(f"{header}\n0,1,2,3\n1,4,5,6\n".encode(), ReadOptions())
+
+
+def test_scans_in_utf_16_are_stored(api):
+    scans = json.dumps({"scans": [{"origin": [0, 0], "points": [[1, 2], [3, 4]]}]}).encode("utf-16")
+    assert ok(post(api, f"{created(api, 'occupancy')}/observations", scans))["accepted"] == 2

@@ -130,6 +130,26 @@ def test_every_decimal_shows_its_mark_unless_it_could_be_thousands(mark):
         assert decimal_mark(text[1:]) == (None if thousands else mark), text
 
 
+@pytest.mark.parametrize("separator", ";\t")
+@pytest.mark.parametrize(
+    ("cell", "decimal", "expected"),
+    [
+        ("12.345", "point", 12.345),
+        ("12.345", "comma", 12345),
+        ("12,345", "point", 12345),
+        ("12,345", "comma", 12.345),
+    ],
+)
+def test_the_request_settles_the_decimal_mark(separator, cell, decimal, expected):
+    assert read(f"t{separator}a\n1{separator}{cell}\n", decimal=decimal).columns["a"].tolist() == [expected]
+
+
+@pytest.mark.parametrize(("cell", "decimal"), [("1,5", "point"), ("1.5", "comma")])
+def test_a_number_that_contradicts_the_requested_mark_is_refused(cell, decimal):
+    with pytest.raises(InvalidInput, match=f"Row 2.*'{cell}' is not a number"):
+        read(f"t\ta\n1\t{cell}\n", decimal=decimal)
+
+
 def test_a_column_of_metres_is_not_all_whole_thousands():
     assert read("id;t;x\n1;1;12.345\n1;2;13.500\n", TRACKS).columns["x"].tolist() == [12.345, 13.5]
     for doubtful in "id;t;x\n1;1;987\n1;2;1.012\n", "id;t;x\n1;1,5;12.345\n":
@@ -211,7 +231,7 @@ def test_rows_with_an_empty_value_are_skipped_in_an_upload_and_refused_in_a_quer
         ("t  air temp  a  b\n1  20  3  4", "Row 2 has fewer cells than the header's 5"),
         ("t a b\n1 2 3\n2   4", "Row 3 has fewer cells"),
         ('t,a,note\n1,2,"5 wide\n2,3,x\n3,4,"7 wide\n4,5,y', "never closed, in row 2"),
-        ("t;a\n1;12.345\n2;13.500", "Row 2.*'12.345' could have decimals or thousands.*add a 0"),
+        ("t;a\n1;12.345\n2;13.500", "Row 2.*'12.345' could have decimals or thousands.*decimal=point"),
         ("t;a\n1.200;5\n2.400;6", "Row 2, column 't'.*could have decimals or thousands"),
         ("t;a;host\n1;12.345;192.168.100.200", "could have decimals or thousands"),
         ("t;a;b;c\n1;12.345;1,5;2.5", "could have decimals or thousands"),
