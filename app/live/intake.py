@@ -91,6 +91,7 @@ class Intake:
             depths=np.array([person.depth or None for person in people], float),
             looks=self._looks(people, boxes),
             has_depth=self.depth is not None or any(p.depth or p.x is not None for p in people),
+            depth_image=self.depth,
         )
         return replace(frame, places=locate(frame, self.lens, self.depth, published)) if self.lens else frame
 

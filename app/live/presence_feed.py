@@ -1,7 +1,8 @@
 """Feeding a presence model with what a pedestrians model's cameras see, and when and where they look."""
 
+import math
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from pkgutil import resolve_name
 from typing import Self
@@ -19,8 +20,9 @@ from services.pedestrians.frames import Frame
 from services.pedestrians.plane import pairs
 from services.pedestrians.settings import Camera, Settings
 from services.pedestrians.sight import floor_in_view
-from services.presence.glances import Gaze, Glance
-from services.presence.spells import COVERAGE
+from services.pedestrians.walls import Sight, is_within, outline
+from services.presence.glances import LONGEST_SPELL, STILL, Gaze, Glance
+from services.presence.spells import COVERAGE, chosen, spells_of
 
 # The feeds of all models' cameras.
 SPACE = "presence/feeds"
@@ -28,6 +30,8 @@ SPACE = "presence/feeds"
 SILENCE, FORGET = 2.5, 3600.0
 # A tracker confirms people sooner at a higher frame rate, so a sure detection counts without that.
 SURE = 0.5
+# A camera that has moved is given this many seconds from one depth image to send the next.
+PATIENCE = 5.0
 
 
 @dataclass
@@ -40,6 +44,7 @@ class Feed:
         heard: When the last frame that counted came, on the server's clock.
         has_depth: The camera has placed someone by other means than their feet.
         cannot_place: It has no calibration and sends boxes, so it cannot say where people are not.
+        sights: Of the first depth image in each second, as many as a spell can last.
     """
 
     target: str
@@ -48,11 +53,26 @@ class Feed:
     has_depth: bool = False
     cannot_place: bool = False
     gaze: Gaze = field(default_factory=Gaze)
+    sights: list[Sight] = field(default_factory=list)
 
     @classmethod
     def decode(cls, stored: bytes) -> Self:
         fields = orjson.loads(stored)
-        return cls(**fields | {"gaze": Gaze(**fields["gaze"])})
+        sights = [Sight(**sight) for sight in fields["sights"]]
+        return cls(**fields | {"gaze": Gaze(**fields["gaze"]), "sights": sights})
+
+    def note_sight(self, lens: Camera, frame: Frame, reach: float) -> bool:
+        """Keep what the frame's depth image shows, if it is the first in its second."""
+        if frame.depth_image is None or (self.sights and self.sights[-1].t // 1 == frame.t // 1):
+            return False
+        people = frame.places[~np.isnan(frame.places)]
+        if sight := Sight.of(frame.t, lens, frame.pose, reach, frame.depth_image, people):
+            self.sights = [*self.sights[-LONGEST_SPELL:], sight]
+        return sight is not None
+
+    def awaits_sight(self, t: float, corners: Floats) -> bool:
+        """Whether the camera sends depth images, but has yet to send one of this view."""
+        return any(abs(t - last.t) < PATIENCE and not _is_of(last, corners) for last in self.sights[-1:])
 
 
 def take(
@@ -64,25 +84,32 @@ def take(
     key = f"{source.id} {settings.presence} {camera}"
     stored = tx.get(SPACE, key)
     feed = Feed.decode(stored) if stored else Feed(settings.presence)
-    if not feed.gaze.is_due(frame.t):
-        return
+    lens = settings.cameras.get(camera)
+    has_new_sight = lens is not None and feed.note_sight(lens, frame, settings.presence_range)
+    if is_due := feed.gaze.is_due(frame.t):
+        _look(tx, feed, settings, lens, frame, confirmed)
+    if is_due or has_new_sight:
+        tx.put(SPACE, key, orjson.dumps(feed))
+
+
+def _look(
+    tx: Transaction, feed: Feed, settings: Settings, lens: Camera | None, frame: Frame, confirmed: list[int]
+) -> None:
     target = _target(tx, settings)
     if target.id != feed.target_id:
         feed.target_id, feed.gaze = target.id, Gaze()
 
     placed = ~np.isnan(frame.places)
     feed.heard = time.time()
-    feed.has_depth |= frame.has_depth
+    feed.has_depth |= frame.has_depth or bool(feed.sights)
     feed.cannot_place = not placed.any() if len(placed) else feed.cannot_place
     counted = placed & (~(frame.scores < SURE) | np.isin(np.arange(len(placed)), confirmed))
-    lens = settings.cameras.get(camera)
     corners = _view(lens, frame, settings.presence_range, feed.has_depth)
     if (corners is None) if lens else feed.cannot_place:
         feed.gaze.second = int(frame.t // 1)
-    else:
+    elif corners is None or not feed.awaits_sight(frame.t, corners):
         view = None if corners is None else corners.tolist()
-        _store(tx, target, feed.gaze.look(frame.t, view, pairs(frame.places[counted])))
-    tx.put(SPACE, key, orjson.dumps(asdict(feed)))
+        _store(tx, target, feed.gaze.look(frame.t, view, pairs(frame.places[counted])), feed.sights)
 
 
 def sweep(store: Store) -> None:
@@ -99,8 +126,8 @@ def _close(key: str, stored: bytes, tx: Transaction) -> None:
     feed = Feed.decode(stored)
     target, glances = models.find(tx, _kind().name, feed.target), feed.gaze.close()
     if glances and target and target.id == feed.target_id:
-        _store(tx, target, glances)
-        tx.put(SPACE, key, orjson.dumps(asdict(feed)))
+        _store(tx, target, glances, feed.sights)
+        tx.put(SPACE, key, orjson.dumps(feed))
     else:
         tx.delete(SPACE, key)
 
@@ -124,11 +151,31 @@ def _target(tx: Transaction, settings: Settings) -> ModelRecord:
     return model
 
 
-def _store(tx: Transaction, target: ModelRecord, glances: list[Glance]) -> None:
-    for coverage, detections in glances:
+def _store(tx: Transaction, target: ModelRecord, glances: list[Glance], sights: list[Sight]) -> None:
+    for coverage, detections in filter(None, (_within_sight(glance, sights) for glance in glances)):
         uploads.append_rows(tx, _kind(), target, coverage, COVERAGE)
         if row_count(detections):
             uploads.append_rows(tx, _kind(), target, detections)
+
+
+def _within_sight(glance: Glance, sights: list[Sight]) -> Glance | None:
+    """Cut a spell to what its own depth images showed or, if it had none, the last one of its view."""
+    (start, end, view), seen = (
+        (glance.coverage[name] for name in ("start", "end", "corners")),
+        glance.detections,
+    )
+    sights = [sight for sight in sights if _is_of(sight, view[0])]
+    if not sights:
+        return glance
+    corners = outline([sight for sight in sights if start[0] <= sight.t < end[0]] or sights[-1:])
+    if corners is None:
+        return None
+    inside = is_within(corners, seen["x"], seen["y"])
+    return Glance(spells_of(start, end, corners, adds=True), chosen(seen, inside))
+
+
+def _is_of(sight: Sight, view: Floats) -> bool:
+    return all(math.dist(p, q) < STILL for p, q in zip(sight.corners, view.tolist(), strict=True))
 
 
 def _kind() -> AnyKind:

@@ -30,6 +30,7 @@ class Frame:
         depths: (n,) metres along the optical axis.
         looks: (n, d) embeddings of any length, with zeros for none.
         has_depth: It came with a depth image, or with someone's depth or place.
+        depth_image: Metres, in the camera's own size.
     """
 
     t: float
@@ -41,6 +42,7 @@ class Frame:
     depths: Floats
     looks: Floats
     has_depth: bool = False
+    depth_image: Floats | None = None
 
     def detections(self) -> Detections:
         on_ground = np.isnan(self.boxes[:, 0])

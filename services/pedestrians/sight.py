@@ -12,7 +12,7 @@ TORSO = 1.2
 
 
 def floor_in_view(camera: Camera, pose: Pose, reach: float, has_depth: bool) -> Floats | None:
-    """(4, 2) corners on the map, or None if the camera can place nobody. Walls are not known.
+    """(4, 2) corners on the map, or None if the camera can place nobody. Nothing is in the way here.
 
     Args:
         reach: Metres along the camera's heading beyond which people are missed.

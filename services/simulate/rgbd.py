@@ -1,6 +1,8 @@
 """What a robot's RGB-D camera and its detector make of people who stand on a floor before a wall."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +24,18 @@ HALF_WIDTHS = np.array([0.13, 0.18, 0.25, 0.24, 0.06, 0.1, 0.05])
 WALL = 9.0
 
 
+class Panel(NamedTuple):
+    """An upright rectangle from `a` to `b` on the map, such as a shelf, a counter or a hanging sign."""
+
+    a: complex
+    b: complex
+    top: float = 2.5
+    bottom: float = 0.0
+
+
 @dataclass(frozen=True)
 class View:
-    """`people` says whose box each is; those who are out of sight have none."""
+    """`people` says whose box each is; those who are outside the image have none."""
 
     people: Ints
     boxes: Floats
@@ -48,8 +59,8 @@ def boxes_of(camera: Camera, pose: Pose, places: Points) -> Floats:
 class Renderer:
     """Draws each person as a flat cut-out that faces the camera."""
 
-    def __init__(self, camera: Camera = CAMERA) -> None:
-        self.camera = camera
+    def __init__(self, camera: Camera = CAMERA, panels: Sequence[Panel] = ()) -> None:
+        self.camera, self.panels = camera, panels
         rows, columns = np.mgrid[: camera.height, : camera.width]
         steps = rays(camera, np.column_stack([columns.ravel(), rows.ravel()])).reshape(*rows.shape, 3)
         self.level, self.rise = steps[..., 0] + 1j * steps[..., 1], steps[..., 2]
@@ -69,6 +80,13 @@ class Renderer:
             depth[part] = np.where(
                 np.abs(z * facing.imag) < half_width, np.minimum(z, depth[part]), depth[part]
             )
+        for a, b, top, bottom in self.panels:
+            start, end = _from_camera(camera, pose, np.array([a, b]))
+            ray, near = self.level / (end - start), start / (end - start)
+            z = near.imag / (ray.imag + 1e-12)
+            along, up = z * ray.real - near.real, camera.position[2] + z * self.rise
+            is_hit = (z > 0) & (z < depth) & (along >= 0) & (along <= 1) & (up >= bottom) & (up <= top)
+            depth[is_hit] = z[is_hit]
         depth += 0.002 * depth**2 * rng.standard_normal(depth.shape)
         depth[rng.random(depth.shape) < 0.02] = 0
         errors = rng.normal(0, 0.015, (len(people), 4)) * np.tile(boxes[people, 2:], 2)
