@@ -140,6 +140,7 @@ def serving(server: Server, path: str, frames: list[tuple[list, bytes]], seconds
         )
     busy = (cpu_seconds(server) - busy) / waits.size
     assert sum(ok(server.api.get(f"{path}/counts"))["in"]["door"])
+    assert ok(server.api.get("/v1/presence/hall/coverage"))["start"]
     times = *np.quantile(waits, [0.5, 0.99]), busy
     return *map(duration, times), *against(1 / waits.mean(axis=1).max(), at_least=RATE)
 
@@ -183,11 +184,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name, store in stores(folder):
             with Server(store, workers=1) as server:
-                path = fitted(server.api, "pedestrians", history, entrances=[DOOR], cameras=cameras)
+                path = fitted(
+                    server.api, "pedestrians", history, entrances=[DOOR], cameras=cameras, presence="hall"
+                )
                 live.append((name, *serving(server, path, frames, seconds)))
                 asked = asked or list(queries(server.api, path, history))
     table(
-        f"Pedestrians: two cameras on one worker, each with {PEOPLE} people and a 640 × 480 depth PNG",
+        f"Pedestrians: two cameras on one worker, each with {PEOPLE} people and a 640 × 480 depth PNG, "
+        "feeding a presence model",
         ["Store", "Median", "99th percentile", "Server CPU a frame", "Frames a second, each", "Target"],
         live,
     )

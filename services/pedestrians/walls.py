@@ -151,20 +151,25 @@ def _samples(camera: Camera, reach: float) -> _Samples:
 
 def _distances(samples: _Samples, depth: Floats, people: Points) -> Floats:
     """The metres of floor seen on each bearing. `people` are given from the eye, in the robot's frame."""
-    hit = depth[samples.rows, samples.columns] * samples.outward
-    hit = np.minimum(hit, samples.fan.far.max() + 1)
+    far = samples.fan.far
+    hit = np.minimum(depth[samples.rows, samples.columns] * samples.outward, far.max() + 1)
     hides, is_low = hit < samples.leaves, (samples.low_from <= hit) & (hit <= samples.low_to)
     blocked = _least(samples.bearing[hides], np.maximum(hit, samples.enters)[hides])
     shown = np.maximum(-_least(samples.bearing[is_low], -hit[is_low]), 0)
 
-    # People must not be cut out of the view that they end. Nor do they show how far the sensor reaches: floor
-    # that counts as watched only when someone stands on it would seem to be always full.
+    # People must not be cut out of the view that they end.
     place = people[:, None] / samples.fan.ways
     is_on_way = (np.abs(place.imag) < BODY) & (place.real > -BODY)
     behind = np.where(is_on_way & (np.abs(place.real - blocked) < BODY), place.real + BACK, 0)
-    is_free = ~is_on_way.any(0)
-    shown[~is_free] = shown[is_free].max() if is_free.any() else shown.max() + BODY
-    return np.minimum.reduce([np.maximum(blocked, behind.max(0, initial=0)), shown, samples.fan.far])
+    ends = np.minimum(np.maximum(np.minimum(blocked, shown), behind.max(0, initial=0)), far)
+
+    # Nor do they show how far the sensor reaches: floor that is watched only when someone stands on it would
+    # seem to be always full. Where the readings run out beside them, they would run out without them.
+    free = np.flatnonzero(~is_on_way.any(0))
+    if len(free):
+        runs_out = np.where(shown < np.minimum(blocked, far) - TOLERANCE, shown, far.max())
+        ends = np.minimum(ends, np.interp(np.arange(BEARINGS), free, runs_out[free]))
+    return ends
 
 
 def _least(bearing: Ints, values: Floats) -> Floats:

@@ -107,6 +107,17 @@ def test_people_do_not_extend_the_floor_that_is_watched():
     assert watched([sight(depth, [6 + 0j])], 3.5, 5, 6) == [True, False, False]
 
 
+def test_people_do_not_make_a_view_out_of_one_with_no_readings():
+    depth = image([], [3 + 0j])
+    depth[np.abs(depth - 2.9) > 0.15] = depth[350:] = np.nan
+    assert outline([sight(depth, [3 + 0j])]) is None
+
+
+def test_someone_seen_through_a_doorway_is_on_watched_floor():
+    depth = image([Panel(3 + 0.2j, 3 + 5j), Panel(3 - 0.2j, 3 - 5j)], [6 + 0j])
+    assert watched([sight(depth, [6 + 0j])], 6, 6 + 1j) == [True, False]
+
+
 def test_stray_readings_cast_no_shadow():
     depth = image([])
     depth[np.random.default_rng(0).random(depth.shape) < 5e-4] = 0.5
