@@ -25,14 +25,14 @@ MAX_ROWS = 300_000
 # Fine-tuning. Few tracks get few steps, or the networks would learn them by heart.
 STEPS_PER_TRACK, MAX_STEPS, RATE = 4, 800, 1e-3
 
-# Made-up doors draw more labels from the same tracks, but the real ones count several times.
-MADE_UP_DOORS, REAL_DOOR_REPEATS = 12, 4
+# Made-up doors draw more labels from the same tracks.
+MADE_UP_DOORS = 12
 
 # This share of the rows is learned without the memory, for people who walk where nobody has before.
 FORGETFUL = 0.1
 
-# A door gives one label a person, so that network keeps only this share of its change.
-DOOR_SHARE = 0.75
+# A network keeps only this share of its change. The rest is mostly what it learned of single people.
+KEPT = 0.75
 
 # The report's figures come from the newest tracks, which a trial fit leaves out, once there are enough.
 HELD_OUT, MIN_TRACKS_TO_VALIDATE = 0.2, 20
@@ -52,7 +52,7 @@ def fit(observations: Columns, settings: Settings, progress: Progress) -> Model:
     remembers = rng.random(len(seen.t)) > FORGETFUL
     examples = Examples.of(seen, seen.paths, doors, settings.horizon, remembers)
     progress(0.4)
-    weights = _tune(examples, len(settings.entrances), rng)
+    weights = _tune(examples, rng)
     progress(0.7)
     report = {"method": "default", "tracks": len(tracks), "validation": _validate(examples, settings, rng)}
     return LearnedModel(weights, seen.memory(), report)
@@ -81,13 +81,15 @@ def newest_tracks(observations: Columns) -> list[Track]:
     return sorted(tracks, key=lambda track: track[0][0])
 
 
-def _tune(examples: Examples, real_doors: int, rng: np.random.Generator) -> Arrays:
+def _tune(examples: Examples, rng: np.random.Generator) -> Arrays:
     steps = min(STEPS_PER_TRACK * len(np.unique(examples.track)), MAX_STEPS)
     prior = first_day_weights()
-    start = train(prior, "motion", [examples.motion_table(prior)], steps, RATE, rng)
-    tables = examples.door_tables(start, rng)
-    tuned = train(start, "door", tables + tables[:real_doors] * (REAL_DOOR_REPEATS - 1), steps, RATE, rng)
-    return {name: w + np.float32(DOOR_SHARE) * (tuned[name] - w) for name, w in start.items()}
+    weights = _part_way(prior, train(prior, "motion", [examples.motion_table(prior)], steps, RATE, rng))
+    return _part_way(weights, train(weights, "door", examples.door_tables(weights, rng), steps, RATE, rng))
+
+
+def _part_way(start: Arrays, end: Arrays) -> Arrays:
+    return {name: w + np.float32(KEPT) * (end[name] - w) for name, w in start.items()}
 
 
 def _validate(examples: Examples, settings: Settings, rng: np.random.Generator) -> Json | None:
@@ -100,7 +102,7 @@ def _validate(examples: Examples, settings: Settings, rng: np.random.Generator) 
     blank = Recollection.blank(len(newest.t), real)
     return {
         "tracks": len(np.unique(newest.track)),
-        "fitted": _errors(_tune(earlier, real, rng), newest, newest.past, real),
+        "fitted": _errors(_tune(earlier, rng), newest, newest.past, real),
         "version_0": _errors(first_day_weights(), newest, blank, real),
     }
 

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from services.errors import InvalidInput
 from services.pedestrians import fit as fitting
+from services.pedestrians.entrances import door_of
 from services.pedestrians.intent import analyze
 from services.pedestrians.memory import REACH, SPEED_REACH, Memory
 from services.pedestrians.model import first_day, first_day_weights, load
@@ -62,6 +63,17 @@ def test_an_entrance_added_after_the_fit_profits_from_it():
 def test_tracks_that_are_lost_in_the_doorway_do_not_teach_that_nobody_enters():
     lost = [(t[z.imag < 2.6], z[z.imag < 2.6]) for t, z in SEEN[:70]]
     assert errors(fit(lost))[1] < errors(first_day(SETTINGS))[1]
+
+
+def test_a_track_lost_before_a_door_counts_as_an_entry_as_often_as_it_is_one():
+    paths, door = Tracks.join(SITE.tracks), door_of(SITE.entrances[0])
+    cuts = [(t[:n], z[:n]) for t, z in SITE.tracks for n in range(15, len(t), 5)]
+    whole = np.array([k for k, (t, _) in enumerate(SITE.tracks) for _ in range(15, len(t), 5)])
+    lost = Tracks.join(cuts)
+    guess = lost.enters(door, lost.last, 5)
+    truth = paths.enters(door, paths.first[whole] + lost.last - lost.first, 5)
+    assert np.sum(guess > 0) > 50
+    assert truth[guess > 0].mean() == pytest.approx(guess[guess > 0].mean(), abs=0.1)
 
 
 def test_the_order_of_the_rows_does_not_matter():
