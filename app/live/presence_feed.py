@@ -160,10 +160,8 @@ def _store(tx: Transaction, target: ModelRecord, glances: list[Glance], sights: 
 
 def _within_sight(glance: Glance, sights: list[Sight]) -> Glance | None:
     """Cut a spell to what its own depth images showed or, if it had none, the last one of its view."""
-    (start, end, view), seen = (
-        (glance.coverage[name] for name in ("start", "end", "corners")),
-        glance.detections,
-    )
+    coverage, seen = glance
+    start, end, view = (coverage[name] for name in ("start", "end", "corners"))
     sights = [sight for sight in sights if _is_of(sight, view[0])]
     if not sights:
         return glance

@@ -28,6 +28,10 @@ STOPPED_SPEED = 0.3
 # An offset grows with time, so the network gives it in this unit, in metres.
 STEP_SCALE = STEPS / 3
 
+# The door network's last inputs come from the memory, and are zero without one. Real people keep less to the
+# ways of those before them than simulated ones, so the answer without them gets this share of the say.
+RECALLED, DOUBT = 2 * VIEWS + 1, 0.3
+
 
 def run(weights: Arrays, network: str, x: Floats) -> Floats:
     """Dense layers with SiLU between them."""
@@ -169,5 +173,7 @@ def predict_entering(
         rows = np.flatnonzero(may_be_outside & within_reach(door, here, horizon))
         if len(rows):
             x = door_features(now, past, motion, rows, k, door, horizon)
-            entering[rows, k] = sigmoid(run(weights, "door", x)[:, 0])
+            both = np.stack([x, x])
+            both[1, :, -RECALLED:] = 0
+            entering[rows, k] = (1 - DOUBT, DOUBT) @ sigmoid(run(weights, "door", both)[..., 0])
     return entering

@@ -19,8 +19,8 @@ Track = tuple[Floats, Points]
 PAUSE = 2 * MAX_HORIZON
 
 # A track that is lost this many seconds short of a door, and heading for it, does not show that the person
-# stayed out. It counts as this share of an entry: of simulated walkers who were as close, so many went in.
-LOST_SECONDS, PERHAPS = 2.0, 0.9
+# stayed out. It counts as this share of an entry.
+LOST_SECONDS, PERHAPS = 2.0, 0.5
 
 
 def order_rows(columns: Columns) -> tuple[Ints, Bools]:

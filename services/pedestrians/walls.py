@@ -29,8 +29,8 @@ CHEST = 1.15, 1.45
 # Readings within this many metres of a person are theirs. They hide the floor from BACK behind them.
 BODY, BACK = 0.5, 0.3
 
-# An outline is kept to this many metres, and a strip of floor that is nowhere deeper is no floor.
-TOLERANCE = 0.15
+# An outline is kept to this many metres. With fewer m² than one person takes, nothing is watched.
+TOLERANCE, LEAST_AREA = 0.15, 0.2
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,9 @@ def outline(sights: Sequence[Sight]) -> Floats | None:
     fan = _Fan.of(np.array(sights[0].corners) @ [1, 1j] - eye)
     usual = np.quantile([sight.centimetres for sight in sights], 0.5, axis=0, method="lower") / 100
     far = np.clip(usual, fan.near, fan.far)
-    if np.max(far - fan.near) < 2 * TOLERANCE:
-        return None
     around = np.append(_simplified(far * fan.ways), _simplified(fan.near * fan.ways)[::-1])
-    return pairs(eye + around[around != np.roll(around, 1)])
+    area = abs(np.sum(around.conj() * np.roll(around, 1)).imag) / 2
+    return pairs(eye + around[around != np.roll(around, 1)]) if area >= LEAST_AREA else None
 
 
 def is_within(corners: Floats, x: Floats, y: Floats) -> Bools:
@@ -94,7 +93,9 @@ class _Fan(NamedTuple):
         if abs(corners.mean()) < 1e-3 or np.ptp(angles) > np.pi:  # the camera hangs over its view
             ways = unit(corners[0]) * np.exp(1j * np.linspace(0, 2 * np.pi, BEARINGS))
         else:
-            ways = middle * np.exp(1j * np.linspace(angles.min() + 1e-4, angles.max() - 1e-4, BEARINGS))
+            ways = middle * np.exp(
+                1j * (angles.min() + (np.ptp(angles) + 1e-9) * np.linspace(1e-3, 1 - 1e-3, BEARINGS))
+            )
         a, b = corners / ways[:, None], np.roll(corners, -1) / ways[:, None]
         share = a.imag / np.where((a.imag > 0) != (b.imag > 0), a.imag - b.imag, np.nan)
         crossings = (a + share * (b - a)).real

@@ -4,9 +4,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from services.errors import InvalidInput
 from services.pedestrians import fit as fitting
+from services.pedestrians import networks
 from services.pedestrians.entrances import door_of
+from services.pedestrians.examples import Filtered
+from services.pedestrians.filters import STEADY
 from services.pedestrians.intent import analyze
-from services.pedestrians.memory import REACH, SPEED_REACH, Memory
+from services.pedestrians.memory import REACH, SPEED_REACH, Memory, Recollection
 from services.pedestrians.model import first_day, first_day_weights, load
 from services.pedestrians.pretrain import pretrain
 from services.pedestrians.settings import Settings
@@ -65,15 +68,20 @@ def test_tracks_that_are_lost_in_the_doorway_do_not_teach_that_nobody_enters():
     assert errors(fit(lost))[1] < errors(first_day(SETTINGS))[1]
 
 
-def test_a_track_lost_before_a_door_counts_as_an_entry_as_often_as_it_is_one():
-    paths, door = Tracks.join(SITE.tracks), door_of(SITE.entrances[0])
-    cuts = [(t[:n], z[:n]) for t, z in SITE.tracks for n in range(15, len(t), 5)]
-    whole = np.array([k for k, (t, _) in enumerate(SITE.tracks) for _ in range(15, len(t), 5)])
-    lost = Tracks.join(cuts)
-    guess = lost.enters(door, lost.last, 5)
-    truth = paths.enters(door, paths.first[whole] + lost.last - lost.first, 5)
-    assert np.sum(guess > 0) > 50
-    assert truth[guess > 0].mean() == pytest.approx(guess[guess > 0].mean(), abs=0.1)
+def test_the_answer_without_the_memory_has_its_say_on_entering(model):
+    seen, doors = Filtered.of(SEEN[70:80], spacing=0.5), [door_of(SITE.entrances[0])]
+    now, past = seen.now, model.memory.recall(seen.now.p[:, STEADY], seen.now.v[:, STEADY], doors, 5)
+    motion = networks.predict_motion(model.weights, now, past)
+    entering = networks.predict_entering(model.weights, now, past, motion, doors, 5)[:, 0]
+    rows = np.flatnonzero(entering)
+
+    def alone(past):
+        x = networks.door_features(now, past, motion, rows, 0, doors[0], 5)
+        return networks.sigmoid(networks.run(model.weights, "door", x)[:, 0])
+
+    recalled, blank = alone(past), alone(Recollection.blank(len(entering), 1))
+    assert np.abs(recalled - blank).max() > 0.1
+    assert_allclose(entering[rows], 0.7 * recalled + 0.3 * blank, atol=1e-5)
 
 
 def test_the_order_of_the_rows_does_not_matter():

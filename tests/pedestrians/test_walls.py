@@ -118,6 +118,11 @@ def test_someone_seen_through_a_doorway_is_on_watched_floor():
     assert watched([sight(depth, [6 + 0j])], 6, 6 + 1j) == [True, False]
 
 
+def test_a_view_too_narrow_to_hold_anyone_is_no_floor():
+    camera = CAMERA.model_copy(update={"k": (1e7, 0, 320, 0, 1e7, 240, 0, 0, 1)})
+    assert outline([sight(np.full((480, 640), 5.0), camera=camera)]) is None
+
+
 def test_stray_readings_cast_no_shadow():
     depth = image([])
     depth[np.random.default_rng(0).random(depth.shape) < 5e-4] = 0.5
