@@ -93,9 +93,8 @@ class _Fan(NamedTuple):
         if abs(corners.mean()) < 1e-3 or np.ptp(angles) > np.pi:  # the camera hangs over its view
             ways = unit(corners[0]) * np.exp(1j * np.linspace(0, 2 * np.pi, BEARINGS))
         else:
-            ways = middle * np.exp(
-                1j * (angles.min() + (np.ptp(angles) + 1e-9) * np.linspace(1e-3, 1 - 1e-3, BEARINGS))
-            )
+            shares = np.linspace(0.001, 0.999, BEARINGS)  # a bearing through an outer corner might miss it
+            ways = middle * np.exp(1j * (angles.min() + shares * (np.ptp(angles) + 1e-9)))
         a, b = corners / ways[:, None], np.roll(corners, -1) / ways[:, None]
         share = a.imag / np.where((a.imag > 0) != (b.imag > 0), a.imag - b.imag, np.nan)
         crossings = (a + share * (b - a)).real
@@ -154,6 +153,7 @@ def _distances(samples: _Samples, depth: Floats, people: Points) -> Floats:
     """The metres of floor seen on each bearing. `people` are given from the eye, in the robot's frame."""
     far = samples.fan.far
     hit = np.minimum(depth[samples.rows, samples.columns] * samples.outward, far.max() + 1)
+    # A reading above chest height may have passed over a dark shelf, so it shows no floor.
     hides, is_low = hit < samples.leaves, (samples.low_from <= hit) & (hit <= samples.low_to)
     blocked = _least(samples.bearing[hides], np.maximum(hit, samples.enters)[hides])
     shown = np.maximum(-_least(samples.bearing[is_low], -hit[is_low]), 0)
