@@ -1,9 +1,8 @@
 """Uploads and predictions for a fleet of hypertime models."""
 
 from functools import cache
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import Query
 from starlette.responses import Response
 
 from app.formats.columns import ReadOptions
@@ -36,9 +35,7 @@ FEW = 50
     reply=FleetUploaded,
     status=201,
 )
-async def bulk_upload(
-    call: Call, params: Annotated[TableParams, Query()], key: IdempotencyKey = None
-) -> Json:
+async def bulk_upload(call: Call, params: TableParams, key: IdempotencyKey = None) -> Json:
     """Upload observations for many models.
 
     Missing models are created. All rows are stored or none. Times without an offset need `timezone`, unless

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated
 
-import fastapi
+from pydantic import Field
 from starlette.responses import Response
 from xstatic.pkg import leaflet
 
@@ -30,7 +30,7 @@ HEADERS = {
     "Cache-Control": "no-cache",
 }
 
-FileName = Annotated[str, fastapi.Path(description="As the page names it.", examples=["main.js"])]
+FileName = Annotated[str, Field(description="As the page names it.", examples=["main.js"])]
 
 
 @router.route("GET", "/", Role.ANYONE, reply=("text/html",))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
-from fastapi import Query
+from pydantic import Field
 from starlette.responses import Response
 
 from app.formats.columns import TIME, Column, ReadOptions, Rows
@@ -51,7 +51,7 @@ PLAIN_QUERY, QUANTILE_QUERY = 32 * 1024, 128
 async def predict(
     call: Call,
     name: ModelName,
-    t: Annotated[list[str] | None, Query(description=WHEN, examples=[["2024-04-02T10:00:00Z"]])] = None,
+    t: Annotated[list[str] | None, Field(description=WHEN, examples=[["2024-04-02T10:00:00Z"]])] = None,
 ) -> Json:
     """Predict the value at some times.
 
@@ -65,7 +65,7 @@ async def predict(
 
 
 @router.route("POST", "/predict", Role.READ, body=Body(PredictQuery, TABLE), reply=Prediction)
-async def predict_rows(call: Call, name: ModelName, params: Annotated[TableParams, Query()]) -> Response:
+async def predict_rows(call: Call, name: ModelName, params: TableParams) -> Response:
     """Predict at many times, with quantiles, or judge values.
 
     `quantiles` adds an interval or any other levels. `a` adds how likely each value is, and how unusual.
@@ -91,7 +91,7 @@ async def predict_rows(call: Call, name: ModelName, params: Annotated[TableParam
 async def distribution(
     call: Call,
     name: ModelName,
-    t: Annotated[str | None, Query(description=WHEN, examples=["2024-04-02T10:00:00Z"])] = None,
+    t: Annotated[str | None, Field(description=WHEN, examples=["2024-04-02T10:00:00Z"])] = None,
 ) -> Json:
     """The whole of p(a|t) at one time.
 
@@ -104,7 +104,7 @@ async def distribution(
 
 
 @router.route("GET", "/best-times", Role.READ, reply=BestTimes)
-async def best_times(call: Call, name: ModelName, params: Annotated[BestTimesParams, Query()]) -> Json:
+async def best_times(call: Call, name: ModelName, params: BestTimesParams) -> Json:
     """When to go: the windows of time in which the value is highest, lowest or least certain.
 
     Windows do not overlap, and the best comes first. There are fewer than `count` when no more fit.

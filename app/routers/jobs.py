@@ -4,7 +4,7 @@ import asyncio
 import time
 from typing import Annotated
 
-from fastapi import Path
+from pydantic import Field
 
 from app.runtime import Runtime
 from app.schemas.models import JobReply, Wait
@@ -19,7 +19,7 @@ router = Router("/v1/jobs", "jobs")
 
 JobId = Annotated[
     str,
-    Path(max_length=64, description="From the reply that asked for the fit.", examples=["demo-hypertime"]),
+    Field(max_length=64, description="From the reply that asked for the fit.", examples=["demo-hypertime"]),
 ]
 
 

@@ -2,10 +2,8 @@
 
 import asyncio
 from functools import partial
-from typing import Annotated
 
 import numpy as np
-from fastapi import Query
 from starlette.responses import Response
 
 from app.formats.arm_frames import FRAME, depth_cells
@@ -41,7 +39,7 @@ Lidar = Active[LidarSettings, LidarModel]
 
 
 @router.route("POST", "/classify", Role.READ, body=Body(FramesQuery, TABLE), reply=Classification)
-async def classify(call: Call, name: ModelName, params: Annotated[ClassifyParams, Query()]) -> Response:
+async def classify(call: Call, name: ModelName, params: ClassifyParams) -> Response:
     """Label each reading of one or more consecutive frames.
 
     Each frame is judged from itself and earlier frames only. Send the reply's `context` with the next call to

@@ -4,7 +4,7 @@ import asyncio
 from itertools import islice
 from typing import Annotated
 
-from fastapi import Query
+from pydantic import Field
 from starlette.responses import Response
 
 from app import plots
@@ -28,8 +28,8 @@ def router_for(kind: AnyKind) -> Router:
     @router.route("GET", "", Role.READ, reply=ModelList)
     async def list_models(
         call: Call,
-        after: Annotated[str, Query(max_length=64, description="The `next` of the page before.")] = "",
-        limit: Annotated[int, Query(ge=1, le=5000, description="Models on a page.")] = 100,
+        after: Annotated[str, Field(max_length=64, description="The `next` of the page before.")] = "",
+        limit: Annotated[int, Field(ge=1, le=5000, description="Models on a page.")] = 100,
     ) -> Json:
         """List the models.
 

@@ -1,9 +1,9 @@
 """A kind's observations: uploading, reading back and removing."""
 
 from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import Query
+from pydantic import Field
 from starlette.responses import Response
 
 from app.formats.json_text import spelled_out
@@ -37,7 +37,7 @@ MEDIA_TYPES = {"csv": "text/csv", "parquet": PARQUET}
 def router_for(kind: AnyKind) -> Router:
     router = Router(f"/v1/{kind.name}/{{name}}/observations", kind.name)
     body = Body(kind.upload_schema, file="A file of observations. Its format is recognised by its content.")
-    Params = Annotated[kind.upload_params, Query()]  # type: ignore[name-defined]
+    Params: Any = kind.upload_params
 
     @router.route("POST", "", Role.WRITE, body=body, reply=Uploaded, status=201)
     async def upload(call: Call, name: ChangedName, params: Params, key: IdempotencyKey = None) -> Json:
@@ -63,9 +63,9 @@ def router_for(kind: AnyKind) -> Router:
     async def get_observations(
         call: Call,
         name: ModelName,
-        format: Annotated[Literal["csv", "parquet", "json"], Query(description="Of the reply.")] = "csv",
+        format: Annotated[Literal["csv", "parquet", "json"], Field(description="Of the reply.")] = "csv",
         last: Annotated[
-            int | None, Query(ge=1, description="Only this many rows: those uploaded last.")
+            int | None, Field(ge=1, description="Only this many rows: those uploaded last.")
         ] = None,
     ) -> Response:
         """Download the observations.
@@ -92,9 +92,9 @@ def router_for(kind: AnyKind) -> Router:
     async def remove_observations(
         call: Call,
         name: ChangedName,
-        batch: Annotated[str | None, Query(description="The upload to take back.")] = None,
+        batch: Annotated[str | None, Field(description="The upload to take back.")] = None,
         before: Annotated[
-            str | None, Query(description="Drop the rows before this time.", examples=["0"])
+            str | None, Field(description="Drop the rows before this time.", examples=["0"])
         ] = None,
     ) -> Json:
         """Take back an upload, or drop old rows.

@@ -1,10 +1,8 @@
 """Queries, path checks, tiles and exports of the occupancy kind."""
 
 from dataclasses import replace
-from typing import Annotated
 
 import numpy as np
-from fastapi import Query
 from starlette.responses import Response
 
 from app.formats.clouds import X, Y, Z
@@ -41,7 +39,7 @@ _NAMES = np.array(STATE_NAMES, object)
 
 
 @router.route("POST", "/query", Role.READ, body=Body(PointQuery, TABLE), reply=Occupancies)
-async def query(call: Call, name: ModelName, params: Annotated[TableParams, Query()]) -> Response:
+async def query(call: Call, name: ModelName, params: TableParams) -> Response:
     """The probability of an obstacle at each point, and the verdict.
 
     `free` is conservative: space beside a wall, or seen too little, is `unknown`.
@@ -80,7 +78,7 @@ async def check_path(call: Call, name: ModelName) -> Json:
 
 
 @router.route("GET", "/export", Role.READ, reply=("application/zip",))
-async def export(call: Call, name: ModelName, params: Annotated[OccupancyExport, Query()]) -> Response:
+async def export(call: Call, name: ModelName, params: OccupancyExport) -> Response:
     """Download the map for Nav2.
 
     The zip holds `map.yaml` and `map.pgm`. A cell coarser than the map's own takes the worst state in it.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Annotated
 from urllib.parse import unquote_to_bytes
 
-from fastapi import Query
+from pydantic import Field
 from starlette.responses import Response
 
 from app.detector.client import DETECTOR
@@ -51,7 +51,7 @@ ENTRANCES_PER_ROW = 8
 
 
 @router.route("POST", "/analyze", Role.READ, body=Body(AnalyzeQuery, TABLE), reply=Analysis)
-async def analyze(call: Call, name: ModelName, params: Annotated[TableParams, Query()]) -> Response:
+async def analyze(call: Call, name: ModelName, params: TableParams) -> Response:
     """Judge tracks, and store nothing.
 
     Rows may come in any order. Each is judged from its own track's rows up to it. This works before any fit.
@@ -126,7 +126,7 @@ async def _frame_parts(call: Call) -> dict[str, bytes]:
 
 
 @router.route("GET", "/counts", Role.READ, reply=Counts)
-async def counts(call: Call, name: ModelName, params: Annotated[CountsParams, Query()]) -> Response:
+async def counts(call: Call, name: ModelName, params: CountsParams) -> Response:
     """Count who went in and out of each entrance, as seen in frames."""
     store, limits = call.runtime.store, call.runtime.limits
     model = await call.runtime.io(models.get, store, KIND.name, name)
@@ -144,8 +144,8 @@ async def counts(call: Call, name: ModelName, params: Annotated[CountsParams, Qu
 async def list_events(
     call: Call,
     name: ModelName,
-    after: Annotated[int, Query(ge=0, lt=10**14, description="The `number` of the last event you have.")] = 0,
-    limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
+    after: Annotated[int, Field(ge=0, lt=10**14, description="The `number` of the last event you have.")] = 0,
+    limit: Annotated[int, Field(ge=1, le=10_000)] = 1000,
 ) -> Json:
     """List crossings and moments of interest, in the order that they were noticed."""
     store = call.runtime.store

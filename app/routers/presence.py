@@ -3,7 +3,7 @@
 import time
 from typing import Annotated
 
-from fastapi import Query
+from pydantic import Field
 from starlette.responses import Response
 
 from app import coverage
@@ -38,13 +38,14 @@ from services.presence.settings import Settings
 
 router = Router("/v1/presence/{name}", KIND.name)
 
-Params = Annotated[TableParams, Query()]
 QUERY_COLUMNS = (TIME, *PLACE)
 DEPART = (Column("depart", "time"),)
 
 
 @router.route("POST", "/coverage", Role.WRITE, body=Body(SpellUpload), reply=SpellsStored, status=201)
-async def add_coverage(call: Call, name: ChangedName, params: Params, key: IdempotencyKey = None) -> Json:
+async def add_coverage(
+    call: Call, name: ChangedName, params: TableParams, key: IdempotencyKey = None
+) -> Json:
     """Say when and where someone was looking.
 
     A silence within a spell means that nobody was there; outside it means nothing. Where spells overlap, the
@@ -57,9 +58,9 @@ async def add_coverage(call: Call, name: ChangedName, params: Params, key: Idemp
 async def list_coverage(
     call: Call,
     name: ModelName,
-    after: Annotated[int, Query(ge=0, lt=10**12 - 1, description="The `next` of the page before.")] = 0,
+    after: Annotated[int, Field(ge=0, lt=10**12 - 1, description="The `next` of the page before.")] = 0,
     limit: Annotated[
-        int, Query(ge=1, le=100_000, description="Spells on a page. A batch is never split.")
+        int, Field(ge=1, le=100_000, description="Spells on a page. A batch is never split.")
     ] = 1000,
 ) -> Response:
     """List the spells of coverage.
@@ -70,7 +71,7 @@ async def list_coverage(
 
 
 @router.route("POST", "/predict", Role.READ, body=Body(IntensityQuery, TABLE), reply=Intensities)
-async def predict(call: Call, name: ModelName, params: Params) -> Response:
+async def predict(call: Call, name: ModelName, params: TableParams) -> Response:
     """Predict how busy places are at given times.
 
     `intensity` is null on floor that was never watched. `watched` is 0 at an hour of the day that never was.
@@ -84,7 +85,7 @@ async def predict(call: Call, name: ModelName, params: Params) -> Response:
 
 
 @router.route("POST", "/path", Role.READ, body=Body(TripQuery), reply=Exposures)
-async def path(call: Call, name: ModelName, params: Params) -> Response:
+async def path(call: Call, name: ModelName, params: TableParams) -> Response:
     """Compare departure times for a trip.
 
     `exposure` is the intensity integrated over the disc around the robot and over the time of the trip.

@@ -1,8 +1,7 @@
 """Queries, tiles and exports of the terrain kind."""
 
-from typing import Annotated, get_args
+from typing import get_args
 
-from fastapi import Query
 from starlette.responses import Response
 
 from app.formats.clouds import X, Y
@@ -23,7 +22,7 @@ router = Router("/v1/terrain/{name}", KIND.name)
 
 
 @router.route("POST", "/query", Role.READ, body=Body(GroundQuery, TABLE), reply=Heights)
-async def query(call: Call, name: ModelName, params: Annotated[TableParams, Query()]) -> Response:
+async def query(call: Call, name: ModelName, params: TableParams) -> Response:
     """Ground height, spread and slope at each point.
 
     Holes are filled, with a `std` that grows to match. Further than `max_gap` from any data, all are null.
@@ -40,7 +39,7 @@ async def query(call: Call, name: ModelName, params: Annotated[TableParams, Quer
 
 
 @router.route("GET", "/export", Role.READ, reply=("image/tiff",))
-async def export(call: Call, name: ModelName, params: Annotated[TerrainExport, Query()]) -> Response:
+async def export(call: Call, name: ModelName, params: TerrainExport) -> Response:
     """Download the terrain as a GeoTIFF.
 
     It has one float32 band, north up, with NaN where the height is not known.

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlencode
 
 import numpy as np
-from fastapi import Header, Path, Query
+from pydantic import Field
 from starlette.responses import Response
 
 from app.formats.colours import SCALES, to_png
@@ -30,7 +30,7 @@ TILE = 256
 MEDIA_TYPES = {"png": "image/png", "npy": "application/octet-stream"}
 
 KnownTags = Annotated[
-    str | None, Header(alias="If-None-Match", description="The `ETag` of a copy that the client has.")
+    str | None, Field(alias="If-None-Match", description="The `ETag` of a copy that the client has.")
 ]
 
 
@@ -54,8 +54,8 @@ def tile_router(
 ) -> Router:
     """The tile routes of a kind. `view` gets an instance of `params`, the kind's own query parameters."""
     router = Router(f"/v1/{kind.name}/{{name}}", kind.name)
-    Params = Annotated[params, Query()]  # type: ignore[valid-type]
-    LayerName = Annotated[Literal[tuple(layers)], Path(description="What to show.", examples=[layers[0]])]  # type: ignore[valid-type]
+    Params: Any = params
+    LayerName = Annotated[Literal[tuple(layers)], Field(description="What to show.", examples=[layers[0]])]  # type: ignore[valid-type]
 
     @router.route("GET", "/tiles.json", Role.READ, reply=TileSet)
     async def tile_set(call: Call, name: ModelName, options: Params) -> Json:
@@ -65,7 +65,7 @@ def tile_router(
         """
         active = await call.runtime.models.active(kind, name)
         draw = view(call, active, options).draw
-        query = urlencode(options.model_dump(exclude_none=True))  # type: ignore[attr-defined]
+        query = urlencode(options.model_dump(exclude_none=True))
         return {
             "version": active.version,
             "tiles": "tiles/{layer}/{z}/{x}/{y}.png" + (f"?{query}" if query else ""),

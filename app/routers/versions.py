@@ -3,7 +3,7 @@
 import asyncio
 from typing import Annotated
 
-from fastapi import Query
+from pydantic import Field
 from starlette.responses import Response
 
 from app.ingest import ingest_artifact
@@ -48,7 +48,7 @@ def router_for(kind: AnyKind) -> Router:
         call: Call,
         name: ModelName,
         version: Annotated[
-            int | None, Query(ge=1, description="By default, the one that answers queries.")
+            int | None, Field(ge=1, description="By default, the one that answers queries.")
         ] = None,
     ) -> Response:
         """Download the fitted model.

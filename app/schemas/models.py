@@ -2,7 +2,6 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import Header, Path, Query
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, RootModel, field_validator
 
 from app.formats.columns import ReadOptions
@@ -14,12 +13,12 @@ NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 _NAME = "The model's name: up to 64 letters, digits, `_`, `.` and `-`."
 
 # They differ only in their example, so that trying a call out never changes the demo.
-ModelName = Annotated[str, Path(pattern=NAME_PATTERN, description=_NAME, examples=["demo"])]
-ChangedName = Annotated[str, Path(pattern=NAME_PATTERN, description=_NAME, examples=["my-model"])]
+ModelName = Annotated[str, Field(pattern=NAME_PATTERN, description=_NAME, examples=["demo"])]
+ChangedName = Annotated[str, Field(pattern=NAME_PATTERN, description=_NAME, examples=["my-model"])]
 
 IdempotencyKey = Annotated[
     str | None,
-    Header(
+    Field(
         alias="Idempotency-Key",
         min_length=1,
         max_length=255,
@@ -27,7 +26,7 @@ IdempotencyKey = Annotated[
         description="For a week, a repeat with this key stores nothing and gets the first reply.",
     ),
 ]
-Wait = Annotated[float, Query(ge=0, description="Seconds to wait for the fit to end.", examples=[30])]
+Wait = Annotated[float, Field(ge=0, description="Seconds to wait for the fit to end.", examples=[30])]
 
 # Documents a time in a JSON body. In a query string it is text.
 Time = Annotated[float | str, Field(description="Unix time, or ISO 8601.")]

@@ -2,16 +2,15 @@
 
 from typing import Annotated, Any
 
-from fastapi import Path
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 MAX_ZOOM = 30
 
 Zoom = Annotated[
-    int, Path(ge=-MAX_ZOOM, le=MAX_ZOOM, description="A pixel is 2^−z metres wide.", examples=[4])
+    int, Field(ge=-MAX_ZOOM, le=MAX_ZOOM, description="A pixel is 2^−z metres wide.", examples=[4])
 ]
-TileX = Annotated[int, Path(ge=-(2**50), le=2**50, description="Counts east from x = 0.", examples=[0])]
-TileY = Annotated[int, Path(ge=-(2**50), le=2**50, description="Counts south from y = 0.", examples=[-1])]
+TileX = Annotated[int, Field(ge=-(2**50), le=2**50, description="Counts east from x = 0.", examples=[0])]
+TileY = Annotated[int, Field(ge=-(2**50), le=2**50, description="Counts south from y = 0.", examples=[-1])]
 
 
 def numbers(text: str, *counts: int) -> tuple[float, ...]:

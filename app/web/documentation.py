@@ -1,10 +1,14 @@
-"""The OpenAPI document and Swagger UI, made by FastAPI from the routes' signatures."""
+"""The OpenAPI document and Swagger UI, made by FastAPI from the routes' signatures.
 
-from collections.abc import Mapping, Sequence
+Only this module imports FastAPI, since that takes a third of the time to start.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Header, Path, Query, Request
 from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
@@ -96,7 +100,7 @@ def _operation(route: Route, schemas: Json) -> APIRoute:
         files = {"response_class": Response}
     return APIRoute(
         route.path,
-        route.handler,
+        _for_fastapi(route),
         methods=[route.method],
         operation_id=f"{route.tag}_{route.handler.__name__}",
         tags=[route.tag],
@@ -108,6 +112,22 @@ def _operation(route: Route, schemas: Json) -> APIRoute:
         openapi_extra=extra,
         **files,
     )
+
+
+def _for_fastapi(route: Route) -> Callable[..., None]:
+    """A function that declares the handler's parameters in FastAPI's terms."""
+    declared = []
+    for name, parameter in list(inspect.signature(route.handler).parameters.items())[1:]:
+        mark = Query()
+        if info := route.parameters.model.model_fields.get(name):
+            place: Any = Path if name in route.pattern.groupindex else Header if info.alias else Query
+            mark = place(alias=info.alias, description=info.description, examples=info.examples)
+        declared.append(parameter.replace(annotation=Annotated[parameter.annotation, mark]))
+
+    def endpoint() -> None: ...
+
+    endpoint.__signature__ = inspect.Signature(declared)  # type: ignore[attr-defined]
+    return endpoint
 
 
 def _request_body(body: Body, schemas: Json) -> Json:

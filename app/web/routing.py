@@ -1,8 +1,9 @@
 """Routes whose typed signatures document them, and that cost a few microseconds to call.
 
-A handler is `async`. Its first parameter is the `Call` (or `Socket`); the others are path, query and header
-parameters, declared as for FastAPI. It reads its body from the call, and returns a `Response` or anything
-that `Reply` can encode. FastAPI's dependencies are not run.
+A handler is `async`. Its first parameter is the `Call` (or `Socket`). Each other one is the part of the path with
+its name, or else the header named by its pydantic `alias`, or else a query parameter. One whose type is a pydantic
+model takes the whole query string. The handler reads its body from the call, and returns a `Response` or anything
+that `Reply` can encode.
 """
 
 import inspect
@@ -13,7 +14,6 @@ from functools import cached_property
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 from urllib.parse import parse_qsl
 
-from fastapi import params
 from pydantic import BaseModel, ConfigDict, create_model
 from starlette.requests import HTTPConnection
 from starlette.routing import compile_path
@@ -88,23 +88,25 @@ class Router:
 
 
 class Parameters:
-    """Checks a request's path, query and headers against a handler's signature."""
+    """Checks a request's path, query and headers against a handler's signature.
+
+    Attributes:
+        whole: The name and type of the parameter that takes the whole query string, if there is one.
+        model: Has a field for each other parameter.
+    """
 
     def __init__(self, route: Route) -> None:
         fields: dict[str, Any] = {}
-        self._headers: list[str] = []
-        # A parameter that is a whole pydantic model takes the query string, as in FastAPI.
-        self._whole: tuple[str, type[BaseModel]] | None = None
+        self.whole: tuple[str, type[BaseModel]] | None = None
         for name, parameter in list(inspect.signature(route.handler).parameters.items())[1:]:
             annotation = parameter.annotation
-            base, *marks = get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
-            if isinstance(base, type) and issubclass(base, BaseModel):
-                self._whole = name, base
-                continue
-            fields[name] = annotation, ... if parameter.default is parameter.empty else parameter.default
-            self._headers += [mark.alias or name for mark in marks if isinstance(mark, params.Header)]
-        self._model: type[BaseModel] = create_model("Parameters", __config__=STRICT, **fields)
-        query = (self._whole[1] if self._whole else self._model).model_fields
+            if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+                self.whole = name, annotation
+            else:
+                fields[name] = annotation, ... if parameter.default is parameter.empty else parameter.default
+        self.model: type[BaseModel] = create_model("Parameters", __config__=STRICT, **fields)
+        self._headers = [info.alias for info in self.model.model_fields.values() if info.alias]
+        query = (self.whole[1] if self.whole else self.model).model_fields
         self._lists = {info.alias or name for name, info in query.items() if _is_list(info.annotation)}
         self._known = {info.alias or name for name, info in query.items()} - {
             *self._headers,
@@ -119,10 +121,10 @@ class Parameters:
         for name in self._headers:
             if name in connection.headers:
                 path[name] = connection.headers[name]
-        if self._whole is None:
-            return vars(self._model.model_validate(query | path))
-        name, model = self._whole
-        return vars(self._model.model_validate(path)) | {name: model.model_validate(query)}
+        if self.whole is None:
+            return vars(self.model.model_validate(query | path))
+        name, model = self.whole
+        return vars(self.model.model_validate(path)) | {name: model.model_validate(query)}
 
     def _query(self, pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
         query: dict[str, Any] = {}
