@@ -143,7 +143,7 @@ def _check_labels(labels: NDArray[np.str_]) -> None:
 def _check_joints(columns: Columns) -> None:
     if any((np.abs(columns[name]) > MOST_JOINT_VALUE).any() for name in columns.keys() & {"q", "dq"}):
         raise InvalidInput(f"A value in `q` or `dq` is past {MOST_JOINT_VALUE:g}. Send radians or metres.")
-    units.check_joints(columns)
+    units.check_positions(columns["q"])
 
 
 def _check_ranges(ranges: Floats, settings: LidarSettings) -> None:

@@ -40,26 +40,21 @@ FITTING, ROUNDING = 0.8, 1.03
 COVER_SPREAD, ALIKE = 5.0, 1.1
 
 
-def check_joints(columns: Columns) -> None:
-    """Refuse positions and speeds that are too large for radians."""
-    q = np.abs(columns["q"])
-    if 2 * np.count_nonzero(q > MOST_RADIANS) >= max(q.size, 1):
+def check_positions(q: Floats) -> None:
+    if 2 * np.count_nonzero(np.abs(q) > MOST_RADIANS) >= max(q.size, 1):
         raise InvalidInput("Most values in `q` are past two turns, so they look like degrees. Send radians.")
-    if "dq" in columns and (fast := (dq := np.abs(columns["dq"])) > FASTEST_PAIR).any():
-        too_fast = (fast.sum(1) > 1) | (dq > FASTEST_JOINT).any(1)
-        if 2 * np.count_nonzero(too_fast) >= len(dq):
-            raise InvalidInput(
-                "`dq` is faster than any arm, so it looks like degrees a second. Send radians a second."
-            )
 
 
 def check_speeds(columns: Columns, history: History) -> None:
-    """Refuse speeds about 57 times those at which `q` changes. Call it before `history` moves past the frames."""
+    """Refuse speeds in degrees. Call it before `history` moves past the frames."""
     run = history.kept.get("degree steps", np.zeros(()))
     history.kept["degree steps"] = np.zeros(())
     if "dq" not in columns:
         return
     t, q, dq = columns["t"], columns["q"], columns["dq"]
+    # Amid frames that passed, a few wild speeds are a logger's difference across a wrapped angle or a late stamp.
+    if "t" not in history.kept or len(t) >= DEGREE_STEPS:
+        _check_top_speed(np.abs(dq))
     dt = (t - np.concatenate([history.kept.get("t", t[0])[None], t[:-1]]))[:, None]
     fast = (np.abs(dq) > LEAST_SPEED) & (dt < LONGEST_STEP)
     if not fast.any():
@@ -75,6 +70,14 @@ def check_speeds(columns: Columns, history: History) -> None:
             "rate at which `q` changes, so it looks like degrees a second. Send radians a second, or leave it out."
         )
     history.kept["degree steps"] = np.asarray(runs[-1])
+
+
+def _check_top_speed(speeds: Floats) -> None:
+    too_fast = ((speeds > FASTEST_PAIR).sum(1) > 1) | (speeds > FASTEST_JOINT).any(1)
+    if 2 * np.count_nonzero(too_fast) >= len(speeds):
+        raise InvalidInput(
+            "`dq` is faster than any arm, so it looks like degrees a second. Send radians a second."
+        )
 
 
 def check_ranges(finite: Floats, settings: LidarSettings) -> None:

@@ -14,7 +14,8 @@ COVERED = 0.05
 LEAST_SHARE = 0.01
 # The commonest values past `range_max` may be codes for no return, such as 8190 and 8191.
 CODES = 3
-# An arm whose joints all stay within this many radians may well see one range throughout.
+# A joint that stays within this many radians is at rest. If half of those that ever move are, as when only the
+# wrist works, a coarse sensor may well hold one range.
 AT_REST = 0.05
 # A sensor has failed in those of the log's parts in which it measures nothing, if the arm is back there at poses
 # at which it usually did: in this share of their frames, to within this much in scaled joint positions.
@@ -40,11 +41,14 @@ def find_unproven(observations: Columns, settings: LidarSettings) -> Bools:
 def _failed(ranges: Floats, q: Floats, settings: LidarSettings) -> bool:
     """Whether it measured nothing throughout, or in a part of the log in which it should have."""
     parts = np.array_split(np.arange(len(q)), PARTS)
-    idle = [part for part in parts if not _measures(ranges[part], q[part], settings)]
+    joints = _moving_joints(q)
+    idle = [
+        part for part in parts if not _measures(ranges[part], 2 * _moving_joints(q[part]) > joints, settings)
+    ]
+    if len(idle) == PARTS or not _measures(ranges, joints > 0, settings):
+        return True
     if not idle:
         return False
-    if len(idle) == PARTS or not _measures(ranges, q, settings):
-        return True
     x, busy = Scaling.of(q)(q), np.setdiff1d(np.arange(len(q)), np.concatenate(idle))
     saw = (ranges[busy] > COVERED * settings.per_metre) & (ranges[busy] < settings.range_max)
     distance, nearest = KDTree(x[busy]).query(x[np.concatenate(idle)], distance_upper_bound=SAME_POSE)
@@ -52,9 +56,13 @@ def _failed(ranges: Floats, q: Floats, settings: LidarSettings) -> bool:
     return len(before) > REVISITED * len(distance) and bool(before.mean() > EXPECTED_SHARE)
 
 
-def _measures(ranges: Floats, q: Floats, settings: LidarSettings) -> bool:
+def _moving_joints(q: Floats) -> int:
+    return int(np.count_nonzero(np.ptp(q, axis=0) > AT_REST))
+
+
+def _measures(ranges: Floats, moved: bool, settings: LidarSettings) -> bool:
     uncovered = np.isfinite(ranges) & (ranges > COVERED * settings.per_metre)
     values, counts = np.unique(ranges[uncovered], return_counts=True)
     near, far = counts[values < settings.range_max], counts[values >= settings.range_max]
-    frozen = len(near) == 1 and np.ptp(q, axis=0).max() > AT_REST
+    frozen = moved and len(near) == 1
     return bool((0 if frozen else near.sum()) + np.sort(far)[:-CODES].sum() > LEAST_SHARE * len(ranges))

@@ -5,6 +5,7 @@ import pytest
 
 from services.errors import InvalidInput
 from services.lidar.frames import check
+from services.lidar.history import History
 from services.lidar.settings import LidarSettings
 from tests.lidar.scenes import RATE, SENSORS, judge, learn, part
 from tests.support.calls import created, ok, post, refusal
@@ -71,6 +72,15 @@ def test_a_slow_arms_speeds_in_degrees_are_found_across_calls(api, path):
     for row in range(5):
         context = ok(post(api, f"{path}/classify", part(frames, [row]) | {"context": context}))["context"]
     assert "57 times" in refusal(post(api, f"{path}/classify", part(frames, [5]) | {"context": context}), 422)
+
+
+def test_one_wild_speed_is_refused_only_as_the_first_frame(model, clean):
+    history, wild = History(), part(clean.frames, [20])
+    wild["dq"][0, -1] = 4 * np.pi * RATE
+    model.classify(part(clean.frames, slice(20)), history)
+    assert model.classify(wild, history)["t"] == wild["t"]
+    with pytest.raises(InvalidInput, match="faster than any arm"):
+        judge(model, wild)
 
 
 @pytest.mark.parametrize(

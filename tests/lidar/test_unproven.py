@@ -61,6 +61,17 @@ def test_a_sensor_may_see_nothing_while_the_arm_works_elsewhere(frames):
     assert not find_unproven(moved | {"q": frames["q"] + 2 * later[:, None]}, LidarSettings()).any()
 
 
+def test_a_coarse_sensor_may_hold_one_range_while_only_the_wrist_works(frames):
+    held = part(frames, np.minimum(np.arange(FRAMES), FRAMES // 2)) | {"t": frames["t"]}
+    held["q"][FRAMES // 2 :, -2:] += 0.1 * np.sin(np.arange(FRAMES // 2) / 5)[:, None]
+    assert not find_unproven(held | {"ranges": held["ranges"].round(2)}, LidarSettings()).any()
+
+
+def test_one_range_throughout_is_frozen_even_if_the_joints_move_in_turn(frames):
+    in_turn = np.clip(np.linspace(0, 6, FRAMES)[:, None] - np.arange(6), 0, 1)
+    assert find_unproven(with_last_sensor(frames, 0.8) | {"q": in_turn}, LidarSettings())[-1]
+
+
 @pytest.mark.parametrize(("cell", "unproven"), [(np.nan, True), (rng.normal(1, 0.01, FRAMES), False)])
 def test_one_cell_proves_the_depth_camera(frames, cell, unproven):
     cells = np.full((FRAMES, 2), np.nan)
