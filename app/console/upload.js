@@ -97,14 +97,17 @@ async function send(path, file, { settings, query }) {
   if (Object.keys(settings).length) await call(path, { method: "PUT", json: settings });
   // The key is kept until its reply arrives, so a file sent again is not stored twice, even from a new page.
   const unanswered = JSON.stringify(["robocast-upload", path, file.name, file.size, file.lastModified]);
-  const key = localStorage.getItem(unanswered) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  const earlier = localStorage.getItem(unanswered);
+  const key = earlier ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
   localStorage.setItem(unanswered, key);
   const headers = { "Content-Type": "application/octet-stream", "Idempotency-Key": key };
   const request = { method: "POST", body: file, headers, query: { ...query, wait: 0 } };
   const receipt = await call(`${path}/observations`, request).catch((error) => {
-    // The file was stored, but read with other options. Once told so, the user may send it all the same.
-    if (error.status === 409) localStorage.removeItem(unanswered);
-    throw error;
+    const wasStored = error.status === 409 && error.message.includes("Idempotency-Key");
+    const neverStored = !earlier && error.status >= 400 && error.status < 500;
+    if (wasStored || neverStored) localStorage.removeItem(unanswered);
+    if (!wasStored) throw error;
+    throw new Problem(409, "The model has this file already, read in another way. Upload again to add it once more.");
   });
   localStorage.removeItem(unanswered);
   return receipt;

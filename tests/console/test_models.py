@@ -55,6 +55,10 @@ def test_a_dropped_csv_becomes_a_forecast_and_can_be_taken_back(console, page, a
     assert ok(api.get(path))["observations"] == 0
 
 
+def lose_the_reply(route):
+    route.fulfill(response=route.fetch(), status=504, body="")
+
+
 def test_a_file_dropped_again_is_stored_again_only_if_its_reply_had_arrived(console, page, api):
     console.refusals = {504}
     path = new_path("hypertime")
@@ -62,9 +66,6 @@ def test_a_file_dropped_again_is_stored_again_only_if_its_reply_had_arrived(cons
     def upload():
         console.drop(f"{path.split('/')[-1]}.csv", csv("t,a", *days(20).values()))
         console.button("Upload and fit").click()
-
-    def lose_the_reply(route):
-        route.fulfill(response=route.fetch(), status=504, body="")
 
     console.open(api)
     page.route("**/observations?*", lose_the_reply, times=1)
@@ -76,6 +77,23 @@ def test_a_file_dropped_again_is_stored_again_only_if_its_reply_had_arrived(cons
         upload()
         expect(page.get_by_text("Stored 240 rows")).to_be_visible()
         assert ok(api.get(path))["observations"] == total
+
+
+def test_a_stored_file_sent_again_with_other_options_is_not_added_unawares(console, page, api):
+    console.refusals = {409, 504}
+    path = new_path("hypertime")
+    console.open(api)
+    page.route("**/observations?*", lose_the_reply, times=1)
+    console.drop(f"{path.split('/')[-1]}.csv", "t,a,b\n1,2,3\n")
+    console.button("Upload and fit").click()
+    expect(page.get_by_role("alert")).to_contain_text("It is safe to try again.")
+    page.get_by_text("How to read the file").click()
+    console.field("Value column").fill("b")
+    console.button("Upload and fit").click()
+    expect(page.get_by_role("alert")).to_contain_text("The model has this file already")
+    console.button("Upload and fit").click()
+    expect(page.get_by_text("Stored 1 row")).to_be_visible()
+    assert ok(api.get(f"{path}/observations?format=json"))["a"] == [2, 3]
 
 
 def test_refusals_are_explained_and_ask_for_what_is_missing(console, page, api):
