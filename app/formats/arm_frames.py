@@ -19,7 +19,7 @@ from services.lidar.settings import LidarSettings
 # By the model's `range_unit`.
 FRAME = {
     unit: (
-        TIME,
+        replace(TIME, rapid=True),
         Column("q", aliases=("joint",), numbered=True, unit="rad"),
         Column("dq", required=False, may_be_empty=True, numbered=True, like="q", unit="rad"),
         Column("ranges", "range", ("lidar", "range"), numbered=True, unit=unit),

@@ -35,11 +35,15 @@ class _Scan(NamedTuple):
 
 
 def is_carmen(data: bytes) -> bool:
-    return _LOG.search(unmarked(data), 0, _HEAD) is not None
+    return _LOG.search(_with_line_feeds(unmarked(data)[:_HEAD])) is not None
+
+
+def _with_line_feeds(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def read_carmen(data: bytes, limits: Limits) -> Rows:
-    data = unmarked(data)
+    data = _with_line_feeds(unmarked(data))
     # A log with both holds each scan twice, and ROBOTLASER1 says more.
     detailed = re.search(_SCAN % b"ROBOTLASER1", data, re.M)
     name, parse = (b"ROBOTLASER1", _robotlaser) if detailed else (b"FLASER", _flaser)

@@ -41,17 +41,20 @@ def unix_seconds(numbers: Floats) -> Floats:
     return numbers / per_second
 
 
-def look_like_dates(numbers: Floats, expected: bool, from_file: bool) -> bool:
+def look_like_dates(numbers: Floats, expected: bool, from_file: bool, rapid: bool) -> bool:
     """Whether a column is all day counts, or all dates without separators such as 202403140930.
 
     Args:
         expected: Something else says that it holds dates, so forms that are also likely seconds count too.
         from_file: It may have been saved from a spreadsheet, rather than sent live by a clock that began at 0.
+        rapid: Its rows are under a second apart, which leaves day counts nothing to show by.
     """
     low, high = np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
     if DAY_COUNTS[0] <= low <= high <= DAY_COUNTS[1]:
+        if expected or rapid:
+            return expected
         # A time of day leaves a fraction that is whole seconds of a day, and finer than a logger's microseconds.
-        if expected or (_are_whole(numbers * DAY) and not _are_whole(numbers * MICROSECONDS)):
+        if _are_whole(numbers * DAY) and not _are_whole(numbers * MICROSECONDS):
             return True
         # Saved as text it keeps five decimals, which show whole minutes to within 0.0072.
         minutes = _are_whole(numbers * (DAY / 60), within=0.008) and not _are_whole(numbers * 1000)

@@ -24,11 +24,14 @@ Z = Column("z", "coordinate", ("height", "elevation", "altitude"))
 
 _HEAD = 2**16
 _TITLE_LINES = 5
-_PCD = re.compile(rb"(?:\s*#.*\n)*\s*(?:VERSION|FIELDS)\s")
+_PCD = re.compile(rb"(?:\s*+#[^\r\n]*+)*+\s*+(?:VERSION|FIELDS)\s")
 _PCD_END = re.compile(rb"^DATA[ \t]+\w+[ \t]*\r?\n", re.M)
-_PLY = re.compile(rb"ply\s*\n", re.I)
+_PLY = re.compile(rb"ply\s*[\r\n]", re.I)
 _PLY_VERTICES = re.compile(rb"^element\s+vertex\s+(\d{1,18})\s", re.M)
 _PLY_AXIS = re.compile(rb"^property[ \t]+\w+[ \t]+([xyz])\b", re.M)
+# The header of a PCD or PLY file whose lines end in CR alone.
+_CR_HEADER = re.compile(rb"[^\n]*?\r(?:end_header|DATA[ \t]+\w+)[ \t]*\r")
+_ASCII = re.compile(rb"^(?:format|DATA)\s+ascii", re.M)
 _NUMBER = re.compile(r'\s*"?[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?"?\s*')
 # A line of numbers and nothing else, other than a lone count of points.
 _FIRST_NUMBERS = re.compile(
@@ -55,7 +58,15 @@ def read_cloud(data: bytes, options: ReadOptions, z: Column = Z) -> Rows:
 
         with reading("LAS"):
             return checked_points(read_las(data, options.limits), options.limits)
+    data = _with_line_feeds(data)
     return _read_ply(data, options.limits) if _PLY.match(data) else _read_pcd(data, options)
+
+
+def _with_line_feeds(data: bytes) -> bytes:
+    if not (found := _CR_HEADER.match(data, 0, _HEAD)):
+        return data
+    header, body = found[0].replace(b"\r", b"\n"), data[found.end() :]
+    return header + (body.replace(b"\r", b"\n") if _ASCII.search(header) else body)
 
 
 def _require_all(form: str, found: int, stated: int) -> None:
@@ -136,7 +147,7 @@ def _read_ply(data: bytes, limits: Limits) -> Rows:
         )
     # A comment may be in any encoding, and trimesh reads only UTF-8.
     header = data[:end].decode(errors="replace").encode()
-    if re.search(rb"^format\s+ascii", header, re.M):
+    if _ASCII.search(header):
         lines = data.count(b"\n", end) - data.endswith(b"\n")
         # trimesh keeps an array for each line. A mesh has about two faces to a vertex.
         check_rows(lines // 3, limits, query=False)

@@ -26,6 +26,7 @@ class Column:
             some of the numbers, such as `label_3` beside `lidar_0` to `lidar_8`, and the rest are empty.
         unit: What the values are converted to from a unit that the header states. A coordinate is in metres.
             `rad` is a joint's position or speed, which is in metres if the joint slides.
+        rapid: A time of rows that come many times a second, and so resemble day counts only by chance.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Column:
     numbered: bool = False
     like: str | None = None
     unit: Literal["m", "mm", "rad"] | None = None
+    rapid: bool = False
 
 
 TIME = Column("t", "time", ("time", "timestamp", "stamp", "datetime", "date", "ds"))

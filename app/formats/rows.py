@@ -1,7 +1,7 @@
 """From the cells of any table format to checked rows."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -26,6 +26,7 @@ INFINITIES = {"inf": np.inf, "-inf": -np.inf}
 
 _MARKS = {"point": ".", "comma": ","}
 _DATE_HEADERS = ("date", "datetime", "ds")
+_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 # Dates and notes are slow to search for a decimal mark, so only this many are.
 _TOP_ROWS = 1000
 
@@ -80,8 +81,10 @@ def to_rows(table: Table, options: ReadOptions, query: bool) -> Rows:
         sizes = ", ".join(f"{header[:60]} has {length}" for header, length in list(lengths.items())[:20])
         raise InvalidInput(f"The columns must have one value for each row, but {sizes}.")
 
+    if totals := 0 if query else _totals(table):
+        table = replace(table, cells={i: _without_last(cells, totals) for i, cells in table.cells.items()})
     columns: Columns = {}
-    empty = np.zeros(count, bool)
+    empty = np.zeros(count - totals, bool)
     for match in table.matches:
         parts = [_read(match.column, *part, table, options, query) for part in _parts(match, table)]
         values = parts[0] if len(parts) == 1 else np.column_stack(parts)
@@ -96,6 +99,31 @@ def to_rows(table: Table, options: ReadOptions, query: bool) -> Rows:
         columns = {name: values[~empty] for name, values in columns.items()}
     columns = {name: np.require(values, requirements=["C", "W"]) for name, values in columns.items()}
     return Rows(columns, count - row_count(columns), {m.column.name: m.source for m in table.matches})
+
+
+def _totals(table: Table) -> int:
+    """How many rows end a file with an id such as `Total` that no row above has."""
+    ids = next((table.cells[found.places[0]] for found in table.matches if found.column.name == "id"), [])
+    if table.source == "json" or isinstance(ids, Nested):
+        return 0
+    if not isinstance(ids, list) and ids.type != "string":
+        return 0
+
+    def values(cells: Cells) -> list[Any]:
+        return cells if isinstance(cells, list) else cells.to_pylist()
+
+    count = 0
+    for last in reversed(values(ids[1:][-len(_TOTALS) :])):
+        if str(last).strip(": ").casefold() not in _TOTALS or last in values(ids[: -1 - count]):
+            break
+        count += 1
+    return count
+
+
+def _without_last(cells: "Cells | Nested", rows: int) -> "Cells | Nested":
+    if isinstance(cells, Nested):
+        return replace(cells, cells=cells.cells[: -rows * cells.width])
+    return cells[:-rows]
 
 
 def _spread(
@@ -156,7 +184,7 @@ def _read(
     column: Column, header: str, cells: "Cells | Nested", table: Table, options: ReadOptions, query: bool
 ) -> NDArray[Any]:
     flat, width = (cells.cells, cells.width) if isinstance(cells, Nested) else (cells, 1)
-    per_unit = stated_unit(header, column)
+    per_unit = stated_unit(header, column, (used for found in table.matches for used in found.headers))
     measured = unit_of(column) in ("m", "rad") and per_unit in (None, 1)
     clues = Clues(lambda: table.decimal_marks, table.semicolons, measured, _MARKS.get(options.decimal or ""))
     values: NDArray[Any]
@@ -218,7 +246,7 @@ def _check_bare_times(
         check_time_unit(header, per_second, values)
     elif key(header) != key(column.name):
         expected = table.source == "workbook" or key(header) in _DATE_HEADERS
-        if look_like_dates(values, expected, from_file=table.source != "json"):
+        if look_like_dates(values, expected, from_file=table.source != "json", rapid=column.rapid):
             refuse(
                 ~np.isnan(values),
                 "looks like a spreadsheet's day count or a date without separators. Write dates as 2024-03-04, "

@@ -3,17 +3,19 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
 
 from app.formats.clock import LAST_SECOND
 from app.formats.columns import Column
-from app.formats.headers import shown
+from app.formats.headers import key, shown
 from services.arrays import Floats
 from services.errors import InvalidInput
 
 _METRE = "met(?:er|re)s?"
+_FOOT = "(?:ft|foot|feet)"
 _SECOND = "sec(?:ond)?s?"
 _A_SECOND = rf"(?:[/_ ](?:per[_ ])?(?:s|{_SECOND}))?"
 # Spellings, what they measure, and how many make a metre, a radian or a second.
@@ -24,8 +26,8 @@ _UNITS = (
     (f"dm|deci{_METRE}", "length", 1e1),
     (f"[uμ]m|micro{_METRE}|microns?", "length", 1e6),
     (f"km|kilo{_METRE}", "length", 1e-3),
-    ("ft ?us|us[ -]?(?:survey )?(?:ft|foot|feet)", "length", 3937 / 1200),
-    ("ft|foot|feet", "length", 1 / 0.3048),
+    (f"{_FOOT}[ _-]?us|(?:us|(?:us[ _-]?)?survey)[ _-]?{_FOOT}", "length", 3937 / 1200),
+    (f"(?:intl |international )?{_FOOT}", "length", 1 / 0.3048),
     ("in|inch(?:es)?", "length", 1 / 0.0254),
     ("yd|yards?", "length", 1 / 0.9144),
     ("px|pixels?", "pixels", 1.0),
@@ -41,6 +43,8 @@ _UNITS = (
 )
 # Outside brackets these are as likely to be words or labels, as in `x_in`, `t_min`, `x_foot` and `start_hour`.
 _ONLY_IN_BRACKETS = r"in|foot|yard|min|minute|h|hr|hour|d|day"
+# Before another word these are none, as in `x (foot point)` and `x (yard frame)`.
+_ONLY_ALONE = r"foot|yard"
 _MEASURES = {"m": ("length",), "mm": ("length",), "rad": ("angle", "length")}
 
 
@@ -48,14 +52,20 @@ def unit_of(column: Column) -> str | None:
     return "m" if column.type == "coordinate" else column.unit
 
 
-def stated_unit(header: str, column: Column) -> float | None:
-    """How many of the header's unit make one of the column's. None if it states none, or any will do."""
+def stated_unit(header: str, column: Column, used: Iterable[str]) -> float | None:
+    """How many of the header's unit make one of the column's. None if it states none, or any will do.
+
+    Args:
+        used: The table's headers that are read. Beside `robot_py`, `robot_px` is a position and not pixels.
+    """
     if column.type == "time":
         found = _find(header[:256], ("time",))
         return found[1] if found else None
     if (unit := unit_of(column)) is None:
         return None
     if (found := _find(header[:256], ("length", "angle", "pixels"))) is None:
+        return None
+    if found[0] == "pixels" and key(header).replace("px", "py") in set(map(key, used)) - {key(header)}:
         return None
     if found[0] not in _MEASURES[unit]:
         raise InvalidInput(
@@ -80,7 +90,7 @@ def _find(header: str, measures: tuple[str, ...]) -> tuple[str, float] | None:
     text = unicodedata.normalize("NFKC", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)).casefold()
     for spelling, measure, count in _UNITS:
         unit = f"(?:{spelling}){_A_SECOND}"
-        bracketed = rf"[(\[]\s*(?:in\s)?+{unit}(?:[\s,][^)\]]*)?[)\]]"
+        bracketed = rf"[(\[]\s*(?:in\s)?+(?!(?:{_ONLY_ALONE})\s+\w){unit}(?:[\s,][^)\]]*)?[)\]]"
         at_the_end = rf"[\s_/.,-](?!(?:{_ONLY_IN_BRACKETS})[\s_\d]*$){unit}[\s_\d]*$"
         if measure in measures and re.search(f"{bracketed}|{at_the_end}", text):
             return measure, count

@@ -30,6 +30,8 @@ SAVED = {
     "utf-16": lambda text: text.encode("utf-16"),
     "windows-1252": lambda text: text.encode("cp1252"),
     "tabs": lambda text: text.replace(" ", "\t").encode(),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
 }
 
 
@@ -38,6 +40,14 @@ SAVED = {
 def test_a_cloud_keeps_every_digit(form, saved):
     rows = read_cloud(SAVED[saved](CLOUDS[form]), ReadOptions())
     assert rows.columns["y"].tolist() == [5403547.51, 5403548.27]
+
+
+@pytest.mark.parametrize(("form", "binary"), [("pcd", "binary"), ("ply", "binary_little_endian")])
+def test_binary_points_under_a_header_with_cr_are_left_as_they_are(form, binary):
+    header = CLOUDS[form].removesuffix(POINTS).replace("ascii", binary)
+    body = b"\n\r\x80?" * 6
+    rows = read_cloud(SAVED["cr"](header) + body, ReadOptions())
+    assert rows.columns["y"].tolist() == np.frombuffer(body, "<f4")[:2].tolist()
 
 
 @pytest.mark.parametrize("saved", SAVED)

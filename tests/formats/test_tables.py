@@ -157,6 +157,22 @@ def test_a_column_of_metres_is_not_all_whole_thousands():
             read(doubtful, TRACKS)
 
 
+@pytest.mark.parametrize("below", [["Total"], ["TOTAL:"], ["Sum", "Average"]])
+@pytest.mark.parametrize("as_workbook", [False, True])
+def test_totals_below_tracks_are_skipped(below, as_workbook):
+    cells = [["id", "t", "x"], [7, 1710421500, 1], [7, 1710421501, 2], *([word, 3e11, 3] for word in below)]
+    data = workbook(cells) if as_workbook else "\n".join(",".join(map(str, row)) for row in cells)
+    rows = read(data, TRACKS)
+    assert (rows.columns["x"].tolist(), rows.skipped) == ([1, 2], len(below))
+
+
+@pytest.mark.parametrize(
+    "data", ["id,t,x\nTotal,1,1\nTotal,2,2", '{"id": ["a", "Total"], "t": [1, 2], "x": [1, 2]}']
+)
+def test_a_track_may_be_called_total(data):
+    assert read(data, TRACKS).columns["x"].tolist() == [1, 2]
+
+
 def test_a_decimal_mark_far_down_the_file_counts_for_all_of_it():
     rows = read("t\ta\n" + "1\t1,234\n" * 70_000 + "2\t1,5\n")
     assert_array_equal(np.unique(rows.columns["a"]), [1.234, 1.5])

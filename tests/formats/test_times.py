@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from app.formats.arm_frames import FRAME
 from app.formats.columns import TIME, ReadOptions
 from app.formats.tables import parse_times, read_upload
 from services.errors import InvalidInput
@@ -197,3 +198,9 @@ def test_seconds_that_only_resemble_dates_are_read(seconds):
 def test_whole_seconds_that_could_be_day_counts_are_read_where_something_says_so():
     assert read(45385, header="t").tolist() == read(45385, header="time (s)").tolist() == [45385]
     assert read_upload(b'{"time": 45385}', [TIME], ReadOptions()).columns["t"].tolist() == [45385]
+
+
+@pytest.mark.parametrize("uptime", [45385.0, 45385.04167, 45385.000011574])
+def test_an_arms_clock_may_pass_through_what_looks_like_a_day_count(uptime):
+    for frame in f"time,q1,lidar_0\n{uptime},0,1", f'{{"time": {uptime}, "q": [0], "ranges": [1]}}':
+        assert read_upload(frame.encode(), FRAME["m"], ReadOptions()).columns["t"].tolist() == [uptime]

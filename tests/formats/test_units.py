@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from app.formats.arm_frames import FRAME
+from app.formats.clouds import X, Y
 from app.formats.columns import TIME, Column, ReadOptions
 from app.formats.tables import read_upload
 from services.errors import InvalidInput
@@ -35,6 +36,9 @@ def read(column, header, value, write=lambda table: text(table, ";").encode()):
         ("h (km)", 1_250_000),
         ("Elevation (ft)", 381),
         ("Elevation (ftUS)", 1250 * 1200 / 3937),
+        ("elevation_US_ft", 1250 * 1200 / 3937),
+        ("Elevation (survey feet)", 1250 * 1200 / 3937),
+        ("Elevation (international feet)", 381),
         ("h (in)", 31.75),
         ("height (m)", 1250),
         ("height (in m)", 1250),
@@ -42,6 +46,8 @@ def read(column, header, value, write=lambda table: text(table, ";").encode()):
         ("z_in", 1250),
         ("z_min", 1250),
         ("left", 1250),
+        ("z (foot point)", 1250),
+        ("z (yard frame)", 1250),
     ],
 )
 def test_a_length_is_converted_to_metres(header, metres):
@@ -59,6 +65,11 @@ def test_it_is_converted_in_every_format(write):
 def test_what_is_no_length_is_no_coordinate(header):
     with pytest.raises(InvalidInput, match="holds no length"):
         read(Z, header, 12)
+
+
+def test_px_beside_py_is_a_position():
+    options = ReadOptions(columns={"x": "robot_px", "y": "robot_py"})
+    assert read_upload(b"robot_px,robot_py\n1.5,2\n", [X, Y], options).columns["x"].tolist() == [1.5]
 
 
 def test_a_value_keeps_its_own_unit():
