@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from services.errors import InvalidInput, TooLarge
-from services.rmm.occupancy import rays
+from services.rmm.occupancy import counts
 from services.rmm.occupancy.fit import fit
 from services.rmm.occupancy.model import load
 from services.rmm.occupancy.settings import Settings
@@ -232,7 +232,7 @@ def test_two_sites_far_apart_cost_only_their_data(warehouse):
 
 
 def test_hashing_the_blocks_gives_the_same_map(warehouse, monkeypatch):
-    monkeypatch.setattr(rays, "MOST_SLOTS", 0)
+    monkeypatch.setattr(counts, "MOST_SLOTS", 0)
     assert_array_equal(fitted(PATROL).odds.values, warehouse.odds.values)
 
 

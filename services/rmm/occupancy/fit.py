@@ -7,9 +7,9 @@ from services.errors import InvalidInput
 from services.face import Json, Progress
 from services.rmm.occupancy import field
 from services.rmm.occupancy.beams import UNTIMED, Beams, beams_of
+from services.rmm.occupancy.counts import Counts, check_size, count_beams
 from services.rmm.occupancy.design import DESIGNS
 from services.rmm.occupancy.model import CERTAIN, QUANTUM, SIDE, Header, Occupancy
-from services.rmm.occupancy.rays import Counts, check_size, count_beams
 from services.rmm.occupancy.settings import Settings
 from services.rmm.occupancy.states import FREE, OCCUPIED, STATE_NAMES
 from services.rmm.published import fit_global
