@@ -228,10 +228,17 @@ def test_a_raised_crest_leaves_no_seam_between_blocks():
     assert_allclose(below, above, atol=1e-4)
 
 
-def test_dust_does_not_raise_the_floor():
+@pytest.mark.parametrize("uploads", [1, 2])
+def test_dust_does_not_raise_the_floor(uploads):
     rng, points = np.random.default_rng(16), FLOOR.copy()
     points[:72, 2] += rng.uniform(0.05, 1, 72)
-    assert np.mean(fitted(points).query(*rng.uniform(0.3, 5.7, (2, 5000))).z > 0.02) < 0.002
+    z = fitted(np.tile(points, (uploads, 1))).query(*rng.uniform(0.3, 5.7, (2, 5000))).z
+    assert np.mean(z > 0.02) < 0.002
+
+
+def test_noise_raises_no_crests_at_the_edge_of_a_cloud():
+    z = fitted(FLOOR * (1, 1, 4)).query(*np.random.default_rng(18).uniform(0, 6, (2, 20_000))).z
+    assert np.mean(z > 0.02) < 0.001
 
 
 @pytest.mark.parametrize("width", [1, 1.5])

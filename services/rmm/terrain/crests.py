@@ -18,7 +18,9 @@ from services.rmm.terrain.spline import SIDE, SPAN
 # block, as the thing itself inflates the others. In a cloud with no noise, it stands this share of a step.
 CREST_LIMIT = 6.0
 LOWEST_CREST = 0.25
-# It also stands this many of those at its own place. Rough ground and the faces of rocks are right as they are.
+# Where a block reaches past the data it only seems smooth, so none counts as smoother than this share of the cloud.
+SMOOTHEST_SHARE = 0.05
+# A crest also stands this many of those at its own place. Rough ground and the faces of rocks are right as they are.
 OWN_CREST_LIMIT = 1.5
 # Two crests bear each other out within this many spacings, if neither rises over so many times as far as the other.
 WIDEST_PAIR = 5.0
@@ -33,10 +35,14 @@ def restore_crests(tier: Tier, cloud: Cloud, clearance: float) -> None:
     A lone crest may be dust or a stake, and a pair above `clearance` a twig or a post, so these show only in the
     spread. Anything larger that is so tall stands out in the fit itself.
     """
-    (kept, kept_rise), (spikes, spike_rise) = (_standing_out(tier, at) for at in (cloud.points, cloud.spikes))
-    points, rise = np.vstack([kept, spikes]), np.r_[kept_rise, spike_rise]
-    if not len(points):
+    least = _least_rise(tier, cloud.sample)
+    kept, spikes = (_standing_out(tier, least, at) for at in (cloud.points, cloud.spikes))
+    crests = np.vstack([kept, spikes])
+    if not len(crests):
         return
+    # A point that was sent twice does not bear itself out.
+    points, first = np.unique(crests[:, :3], return_index=True, axis=0)
+    rise = crests[first, 3]
     by_chance = np.sqrt(CHANCE_PAIRS * len(cloud.points) / (np.pi * max(len(spikes), 1)))
     paired, low = _paired(points, rise, min(by_chance, WIDEST_PAIR) * cloud.spacing), rise < clearance
     cells = floor_index(points[:, :2] / tier.step)
@@ -46,16 +52,22 @@ def restore_crests(tier: Tier, cloud: Cloud, clearance: float) -> None:
     _raise(tier.variance, tier.blocks, cells[unsure], (rise[unsure] / 1.96) ** 2, box(-1, 2, 2))
 
 
-def _standing_out(tier: Tier, points: Floats) -> tuple[Floats, Floats]:
-    """Those of (n, 3) points that are crests, and their rise over the surface."""
-    smooth = np.quantile(tier.variance[:, ::4, ::4], 0.25, (1, 2))
-    least = np.sqrt(np.maximum(CREST_LIMIT**2 * smooth, (LOWEST_CREST * tier.step) ** 2))
+def _least_rise(tier: Tier, sample: Floats) -> Floats:
+    """How far a crest must stand over the surface in each block."""
+    seen = [held.value(tier.variance) for _, held in spots([tier], sample[:, 0], sample[:, 1])]
+    smoothest = np.quantile(np.concatenate(seen), SMOOTHEST_SHARE) if seen else 0
+    smooth = np.maximum(np.quantile(tier.variance[:, ::4, ::4], 0.25, (1, 2)), smoothest)
+    return np.sqrt(np.maximum(CREST_LIMIT**2 * smooth, (LOWEST_CREST * tier.step) ** 2))
+
+
+def _standing_out(tier: Tier, least: Floats, points: Floats) -> Floats:
+    """(k, 4) those of (n, 3) points that are crests, each with its rise over the surface."""
     rise = np.zeros(len(points))
     for _, held in spots([tier], points[:, 0], points[:, 1]):
         above = points[held.rows, 2] - surface(held.windows(tier.height), held)[0]
         stands = (above > least[held.block]) & (above**2 > OWN_CREST_LIMIT**2 * held.value(tier.variance))
         rise[held.rows] = above * stands
-    return points[rise > 0], rise[rise > 0]
+    return np.c_[points[rise > 0], rise[rise > 0]]
 
 
 def _paired(points: Floats, rise: Floats, reach: float) -> Bools:
