@@ -231,6 +231,12 @@ def test_two_sites_far_apart_cost_only_their_data(warehouse):
     )
 
 
+def test_beams_that_touch_no_cell_are_refused():
+    misses = floors.scans(AISLE, np.full((1, 2), 2.0), seed=16) | {"occupied": np.zeros(360)}
+    with pytest.raises(InvalidInput, match="Lower resolution"):
+        fitted(misses, inf_is_valid=True, resolution=50)
+
+
 def test_hashing_the_blocks_gives_the_same_map(warehouse, monkeypatch):
     monkeypatch.setattr(counts, "MOST_SLOTS", 0)
     assert_array_equal(fitted(PATROL).odds.values, warehouse.odds.values)

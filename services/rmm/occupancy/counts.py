@@ -87,6 +87,10 @@ def count_beams(beams: Beams, resolution: float, design: Design) -> Counts:
             raise InvalidInput(_TOO_LARGE)
         capacity = min(4 * capacity, most)
 
+    if not used:
+        raise InvalidInput(
+            f"No beam has a return, and none is long enough to cross a cell of {resolution:g} m. Lower resolution."
+        )
     if timed:
         # One scan does not prove an arrival, but if it is the last word on a place, the place is not free.
         passes[np.flatnonzero(history["hit_run"][: (used + 1) * size] == 1)] = 0
