@@ -17,7 +17,7 @@ from models_store.store import PAGE, Store, Transaction
 
 # The logs that wait to be merged, and how many small entries it takes to be listed there.
 UNTIDY = "untidy"
-LOOSE = 32
+LOOSE = 16
 
 
 def append(tx: Transaction, model: ModelRecord, log: str, chunk: Chunk, layout: Layout) -> str:
