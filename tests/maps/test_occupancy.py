@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from services.errors import InvalidInput, TooLarge
-from services.rmm.occupancy import rays
+from services.rmm.occupancy import counts
 from services.rmm.occupancy.fit import fit
 from services.rmm.occupancy.model import load
 from services.rmm.occupancy.settings import Settings
@@ -231,8 +231,14 @@ def test_two_sites_far_apart_cost_only_their_data(warehouse):
     )
 
 
+def test_beams_that_touch_no_cell_are_refused():
+    misses = floors.scans(AISLE, np.full((1, 2), 2.0), seed=16) | {"occupied": np.zeros(360)}
+    with pytest.raises(InvalidInput, match="Lower resolution"):
+        fitted(misses, inf_is_valid=True, resolution=50)
+
+
 def test_hashing_the_blocks_gives_the_same_map(warehouse, monkeypatch):
-    monkeypatch.setattr(rays, "MOST_SLOTS", 0)
+    monkeypatch.setattr(counts, "MOST_SLOTS", 0)
     assert_array_equal(fitted(PATROL).odds.values, warehouse.odds.values)
 
 
