@@ -17,6 +17,8 @@ HEADER_ROWS = 200
 # "x (mm)" must not be read as metres.
 _DECORATION = re.compile(r"^[#%/\s]+|[(\[](?:m|s|rad)[)\]]\s*$|[\s_-]+")
 _LONGEST_HEADER = 256
+# The number of one of several columns stands last, or just before their unit.
+_ITEM = re.compile(r"(?<![0-9])[0-9]+(?=\s*(?:[(\[][^()\[\]]*[)\]])?$)")
 _CLOCK_KEY = re.compile(r"(?:local|utc|start)?time(?:ofday|local|utc|[(\[].*)?|hour(?:ofday)?|hr")
 
 
@@ -147,11 +149,11 @@ def _unused_clock(headers: Sequence[str], options: ReadOptions) -> str | None:
 
 
 def _stem(header_key: str) -> str:
-    return header_key.rstrip("0123456789")
+    return _ITEM.sub("", header_key)
 
 
 def _number(header_key: str) -> int:
-    return int(header_key.removeprefix(_stem(header_key)))
+    return int(_ITEM.findall(header_key)[0])
 
 
 def _settle(column: Column, places: list[int], headers: Sequence[str], keys: list[str]) -> list[int]:
@@ -175,7 +177,7 @@ def _settle(column: Column, places: list[int], headers: Sequence[str], keys: lis
 
 
 def ambiguous(column: Column, headers: Sequence[str]) -> InvalidInput:
-    example = _stem(headers[0].strip()) if column.numbered else headers[0].strip()
+    example = _stem(headers[0].strip()[:_LONGEST_HEADER]) if column.numbered else headers[0].strip()
     way_out = f"Choose with ?columns={column.name}:{example[:60]}"
     if len(set(headers)) < len(headers):
         way_out = "Rename or remove all but one"
@@ -190,5 +192,5 @@ def _missing(column: Column, headers: Sequence[str], options: ReadOptions) -> In
     names = ", ".join(name + "1…" * column.numbered for name in (column.name, *column.aliases))
     return InvalidInput(
         f"The column {column.name} is missing. {found} It is found as {names}; "
-        f"or name it with ?columns={column.name}:HEADER."
+        f"or name it with ?columns={column.name}:HEADER{', without its number' * column.numbered}."
     )

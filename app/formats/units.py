@@ -45,6 +45,8 @@ _UNITS = (
 _ONLY_IN_BRACKETS = r"in|foot|yard|min|minute|h|hr|hour|d|day"
 # Before another word these are none, as in `x (foot point)` and `x (yard frame)`.
 _ONLY_ALONE = r"foot|yard"
+# As in `DEM 50 cm`.
+_AMOUNT = re.compile(r"(?<![^\s_-])[\d.,]+[\s_-][^\W\d_]+\s*$")
 _MEASURES = {"m": ("length",), "mm": ("length",), "rad": ("angle", "length")}
 
 
@@ -67,6 +69,11 @@ def stated_unit(header: str, column: Column, used: Iterable[str]) -> float | Non
         return None
     if found[0] == "pixels" and key(header).replace("px", "py") in set(map(key, used)) - {key(header)}:
         return None
+    if found[1] != 1 and not column.numbered and _AMOUNT.search(header[:256]):
+        raise InvalidInput(
+            f"The header {shown(header)} may end in its unit, or in a size such as a grid's. "
+            "Rename it, with its unit in brackets."
+        )
     if found[0] not in _MEASURES[unit]:
         raise InvalidInput(
             f"The column {shown(header)} holds no length, but {column.name} is one. Convert it."

@@ -43,6 +43,9 @@ def read(column, header, value, write=lambda table: text(table, ";").encode()):
         ("height (m)", 1250),
         ("height (in m)", 1250),
         ("height (NAVD88)", 1250),
+        ("DEM 50 cm (mm)", 1.25),
+        ("DEM 1 m", 1250),
+        ("z2_mm", 1.25),
         ("z_in", 1250),
         ("z_min", 1250),
         ("left", 1250),
@@ -65,6 +68,22 @@ def test_it_is_converted_in_every_format(write):
 def test_what_is_no_length_is_no_coordinate(header):
     with pytest.raises(InvalidInput, match="holds no length"):
         read(Z, header, 12)
+
+
+@pytest.mark.parametrize("header", ["DEM 50 cm", "dem_0.5_ft"])
+def test_a_size_is_not_taken_for_a_unit(header):
+    with pytest.raises(InvalidInput, match="may end in its unit, or in a size"):
+        read(Z, header, 12)
+
+
+def test_a_unit_may_follow_a_columns_number():
+    data = b"t,q2 (deg),q1 (deg),lidar_0 [mm],lidar_1 [mm]\n0,180,90,250,500\n"
+    with pytest.raises(InvalidInput, match="columns=q:HEADER, without its number"):
+        read_upload(data, FRAME["m"], ReadOptions())
+    chosen = ReadOptions(columns={"q": "q (deg)", "ranges": "lidar [mm]"})
+    columns = read_upload(data, FRAME["m"], chosen).columns
+    np.testing.assert_allclose(columns["q"], [[np.pi / 2, np.pi]])
+    assert columns["ranges"].tolist() == [[0.25, 0.5]]
 
 
 def test_px_beside_py_is_a_position():
