@@ -24,6 +24,9 @@ class Column:
             with `name` or an alias, then a number from 0 or 1: `q1, q2` or `lidar_0, lidar_1`.
         like: An earlier numbered column whose numbers and width this one shares. A table may then give only
             some of the numbers, such as `label_3` beside `lidar_0` to `lidar_8`, and the rest are empty.
+        unit: What the values are converted to from a unit that the header states. A coordinate is in metres.
+            `rad` is a joint's position or speed, which is in metres if the joint slides.
+        rapid: A time of rows that come many times a second, and so resemble day counts only by chance.
     """
 
     name: str
@@ -33,6 +36,8 @@ class Column:
     may_be_empty: bool = False
     numbered: bool = False
     like: str | None = None
+    unit: Literal["m", "mm", "rad"] | None = None
+    rapid: bool = False
 
 
 TIME = Column("t", "time", ("time", "timestamp", "stamp", "datetime", "date", "ds"))
@@ -51,6 +56,7 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     timezone: str | None = None
     date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal["point", "comma"] | None = None
 
 
 @dataclass(frozen=True)

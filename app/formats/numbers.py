@@ -5,9 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from app.formats.cells import EMPTY_WORDS, BadCell, refuse
-from services.arrays import Floats
+from app.formats.cells import EMPTY_WORDS, NO_CLUES, BadCell, Clues, refuse
+from services.arrays import Bools, Floats, Ints
 
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _EMPTY = dict.fromkeys(EMPTY_WORDS, np.nan)
@@ -27,6 +28,18 @@ def _blocks(text: pa.ChunkedArray) -> Iterable[tuple[int, pa.Array]]:
     return ((start, text[start : start + _BLOCK].combine_chunks()) for start in range(0, len(text), _BLOCK))
 
 
+def text_buffers(text: pa.Array) -> tuple[NDArray[np.uint8], Ints]:
+    """All the cells' bytes, and where each cell starts and the last one ends."""
+    _, starts, characters = text.buffers()
+    starts = np.frombuffer(starts, np.int32, len(text) + 1, 4 * text.offset)
+    return np.frombuffer(characters or b"", np.uint8)[: starts[-1]], starts
+
+
+def trimmed(text: pa.Array) -> pa.Array:
+    """Equals `ascii_trim_whitespace`, and is far quicker when there is none."""
+    return pc.ascii_trim_whitespace(text) if text_buffers(text)[0].min(initial=255) <= ord(" ") else text
+
+
 def _with(text: pa.Array, mark: str) -> pa.Array:
     """The cells that hold a mark."""
     if ord(mark) not in np.frombuffer(text.buffers()[2] or b"", np.uint8):
@@ -34,10 +47,29 @@ def _with(text: pa.Array, mark: str) -> pa.Array:
     return text.filter(pc.match_substring(text, mark))
 
 
+def _unlike_thousands(text: pa.Array) -> pa.Array:
+    """Without the cells such as 1.234 and -123,456, which a regular expression would be slow to pass over."""
+    characters, starts = text_buffers(text)
+    if len(characters) < len("1.234"):
+        return text
+
+    def among(first: str, last: str, places: Ints) -> Bools:
+        return characters.take(places, mode="clip") - np.uint8(ord(first)) <= ord(last) - ord(first)
+
+    start, end = starts[:-1], starts[1:]
+    like = among(",", ",", end - 4) | among(".", ".", end - 4)
+    if not like.any():
+        return text
+    start = start + among("-", "-", start)
+    like &= (start + 5 <= end) & (end <= start + 7) & among("1", "9", start)
+    like &= among("0", "9", end - 1) & among("0", "9", end - 2)
+    return text.filter(~like)
+
+
 def decimal_mark(text: pa.ChunkedArray) -> str | None:
     """The mark that some cell shows to be the decimal one. `1,234` and `1.234` show nothing."""
     for _, block in _blocks(text):
-        for part in (block[:100], block):
+        for part in map(_unlike_thousands, (block[:100], block)):
             for mark, other in _OTHER_MARK.items():
                 marked = _with(part, mark)
                 if len(marked) == 0:
@@ -52,14 +84,9 @@ def decimal_mark(text: pa.ChunkedArray) -> str | None:
     return None
 
 
-def text_numbers(text: pa.ChunkedArray, decimal_comma: bool | None = None, truth: bool = False) -> Floats:
-    """Read a column. An empty cell is NaN.
-
-    Args:
-        decimal_comma: What the rest of the file suggests, for a column that does not show it.
-        truth: Whether true/false and yes/no are numbers.
-    """
-    mark = decimal_mark(text) or _assumed_mark(text, decimal_comma)
+def text_numbers(text: pa.ChunkedArray, clues: Clues = NO_CLUES, truth: bool = False) -> Floats:
+    """Read a column. An empty cell is NaN. With `truth`, true/false and yes/no are numbers."""
+    mark = clues.stated or decimal_mark(text) or _assumed_mark(text, clues)
     words = _EMPTY | _TRUTH if truth else _EMPTY
     numbers = np.empty(len(text))
     for start, block in _blocks(text):
@@ -70,26 +97,36 @@ def text_numbers(text: pa.ChunkedArray, decimal_comma: bool | None = None, truth
     return numbers
 
 
-def _assumed_mark(text: pa.ChunkedArray, decimal_comma: bool | None) -> str:
+def _assumed_mark(text: pa.ChunkedArray, clues: Clues) -> str:
     """The decimal mark of a column in which every mark could also set thousands apart."""
 
-    def having(pattern: str, or_null: bool = False) -> np.ndarray:
-        return pc.match_substring_regex(text, pattern).fill_null(or_null).to_numpy()
+    def having(pattern: str) -> Bools:
+        return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy()
 
     commas, points = (any(len(_with(block, mark)) for _, block in _blocks(text)) for mark in ",.")
-    doubt = "could have decimals or thousands. Save the numbers with a decimal point and no grouping"
-    if commas and (points or decimal_comma is None):
-        refuse(having(_grouped(",")), doubt)
-    # Among numbers with no decimals, as in a count, 1.234 is likely to be thousands where commas are decimal.
-    if points and decimal_comma and having(r"^\s*[+-]?\d{1,3}\s*$", or_null=True).any():
-        refuse(having(_grouped(".")), doubt)
-    return "," if commas and decimal_comma else "."
+    if not (commas or points):
+        return "."
+    marks = clues.marks()
+    if commas:
+        marks = marks | {","} if clues.semicolons else marks
+    elif not (marks or clues.semicolons):
+        marks = {"."}
+    elif clues.measured and marks != {"."} and not having(r"^\s*[+-]?\d{1,3}\s*$").any():
+        marks = marks | {"."}
+    if len(marks) == 1 and not (commas and points):
+        return min(marks)
+    refuse(
+        having(_grouped("," if commas else ".") + r"\s*$"),
+        "could have decimals or thousands, and the file does not show which. Add ?decimal=point or "
+        "?decimal=comma",
+    )
+    return "."
 
 
 def _read(text: pa.Array, mark: str, words: dict[str, float]) -> Floats:
     if not len(_with(text, _OTHER_MARK[mark])):
         try:
-            plain = pc.ascii_trim_whitespace(text if mark == "." else _commas_to_points(text))
+            plain = trimmed(text if mark == "." else _commas_to_points(text))
             if pc.any(empty := pc.equal(plain, "")).as_py():
                 plain = pc.if_else(empty, None, plain)
             # A failing cast is slow, so it is tried on a few cells first.
@@ -106,9 +143,7 @@ def _read(text: pa.Array, mark: str, words: dict[str, float]) -> Floats:
     values = pc.coalesce(
         pc.if_else(is_plain, plain, None).cast(pa.float64()), pa.array(words.values()).take(word)
     )
-    problem = "is not a number" + (
-        " with a decimal comma, as others in its column are" if mark == "," else ""
-    )
+    problem = "is not a number" + (" with the file's decimal comma" if mark == "," else "")
     refuse(values.is_null().to_numpy(zero_copy_only=False)[codes], problem)
     return values.to_numpy()[codes]
 

@@ -9,9 +9,10 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Annotated, Any, Literal, NamedTuple
+from urllib.parse import urlencode
 
 import numpy as np
-from fastapi import Header, Path, Query
+from pydantic import Field
 from starlette.responses import Response
 
 from app.formats.colours import SCALES, to_png
@@ -29,7 +30,7 @@ TILE = 256
 MEDIA_TYPES = {"png": "image/png", "npy": "application/octet-stream"}
 
 KnownTags = Annotated[
-    str | None, Header(alias="If-None-Match", description="The `ETag` of a copy that the client has.")
+    str | None, Field(alias="If-None-Match", description="The `ETag` of a copy that the client has.")
 ]
 
 
@@ -53,8 +54,8 @@ def tile_router(
 ) -> Router:
     """The tile routes of a kind. `view` gets an instance of `params`, the kind's own query parameters."""
     router = Router(f"/v1/{kind.name}/{{name}}", kind.name)
-    Params = Annotated[params, Query()]  # type: ignore[valid-type]
-    LayerName = Annotated[Literal[tuple(layers)], Path(description="What to show.", examples=[layers[0]])]  # type: ignore[valid-type]
+    Params: Any = params
+    LayerName = Annotated[Literal[tuple(layers)], Field(description="What to show.", examples=[layers[0]])]  # type: ignore[valid-type]
 
     @router.route("GET", "/tiles.json", Role.READ, reply=TileSet)
     async def tile_set(call: Call, name: ModelName, options: Params) -> Json:
@@ -64,7 +65,12 @@ def tile_router(
         """
         active = await call.runtime.models.active(kind, name)
         draw = view(call, active, options).draw
-        return {"version": active.version, **await call.runtime.compute(lambda: describe(draw()))}
+        query = urlencode(options.model_dump(exclude_none=True))
+        return {
+            "version": active.version,
+            "tiles": "tiles/{layer}/{z}/{x}/{y}.png" + (f"?{query}" if query else ""),
+            **await call.runtime.compute(lambda: describe(draw())),
+        }
 
     def add_tiles(form: str, encode: Callable[[Floats, Layer], bytes], about: str) -> None:
         async def tile(
@@ -123,7 +129,6 @@ def describe(raster: Raster) -> Json:
     # The finest detail is then four to eight pixels wide.
     closest = min(max(math.ceil(math.log2(4 / raster.resolution)), widest), MAX_ZOOM)
     return {
-        "tiles": "tiles/{layer}/{z}/{x}/{y}.png",
         "tile_size": TILE,
         "bounds": [float(edge) for edge in raster.bounds],
         "minzoom": widest,

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from datetime import date, time
 from decimal import Decimal
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from app.formats.columns import TIME, Column, ReadOptions
+from app.formats.numbers import decimal_mark
 from app.formats.tables import read_query, read_upload, write_table
 from services.errors import InvalidInput
 from tests.formats.forms import FORMS, ZONE, arrow, parquet, workbook, write
@@ -92,11 +94,83 @@ def test_numbers_as_people_write_them(cells, expected):
 
 def test_the_rest_of_the_file_settles_a_comma_before_three_digits():
     assert_columns(read("t;a\n1;1,234\n"), t=[1], a=[1.234])
-    assert_columns(read("t;a\n02.01.1970;1,234\n", timezone="UTC"), t=[86400], a=[1.234])
+    assert_columns(read("t;a\n01.01.1970;1,234\n", timezone="UTC"), t=[0], a=[1.234])
     assert_columns(read("t;a\n1970-01-02 00:00:00.000Z;1,234\n"), t=[86400], a=[1.234])
     assert_columns(read("t,a\n0,1\n# a note\n1.125,2\n"), t=[0, 1.125], a=[1, 2])
     assert_columns(read("t\ta\n1,5\t1,234\n"), t=[1.5], a=[1.234])
     assert_columns(read('t,a\n1.5,"1,234"\n'), t=[1.5], a=[1234])
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        ("t,a\n1,12.345\n", [12.345]),
+        ("t\ta\n1\t12.345\n# a note\n", [12.345]),
+        ("t;a\n1;12.345\n2;0.345\n", [12.345, 0.345]),
+        ("t;a\n1;12.3450\n2;13.500\n", [12.345, 13.5]),
+        ("t;a\n1.5;12.345\n", [12.345]),
+        ("t;a;volts\n1;12.345;3.3\n", [12.345]),
+        ("t;a;volts\n1;12.345;3,3\n", [12345]),
+        ("t;a\n1;12.345\n2;1.012.345\n", [12345, 1012345]),
+        ("t\ta\n1,5\t987\n2,5\t2.345", [987, 2345]),
+        (workbook([["t", "a"], ["1,5", 7], ["2,5", "2.000"]]), [7, 2000]),
+    ],
+    ids=range(10),
+)
+def test_the_rest_of_the_file_settles_a_point_before_three_digits(data, expected):
+    assert read(data).columns["a"].tolist() == expected
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_every_decimal_shows_its_mark_unless_it_could_be_thousands(mark):
+    wholes = ("", "0", "1", "07", "12", "123", "1234")
+    for sign, whole, decimals in product(("", "-", "+"), wholes, ("5", "25", "125", "1250", "5e3", "5e-3")):
+        text = pa.chunked_array([["1", None, f"{sign}{whole}{mark}{decimals}", ""]])
+        thousands = whole in ("1", "12", "123") and decimals == "125"
+        assert decimal_mark(text[1:]) == (None if thousands else mark), text
+
+
+@pytest.mark.parametrize("separator", ";\t")
+@pytest.mark.parametrize(
+    ("cell", "decimal", "expected"),
+    [
+        ("12.345", "point", 12.345),
+        ("12.345", "comma", 12345),
+        ("12,345", "point", 12345),
+        ("12,345", "comma", 12.345),
+    ],
+)
+def test_the_request_settles_the_decimal_mark(separator, cell, decimal, expected):
+    assert read(f"t{separator}a\n1{separator}{cell}\n", decimal=decimal).columns["a"].tolist() == [expected]
+
+
+@pytest.mark.parametrize(("cell", "decimal"), [("1,5", "point"), ("1.5", "comma")])
+def test_a_number_that_contradicts_the_requested_mark_is_refused(cell, decimal):
+    with pytest.raises(InvalidInput, match=f"Row 2.*'{cell}' is not a number"):
+        read(f"t\ta\n1\t{cell}\n", decimal=decimal)
+
+
+def test_a_column_of_metres_is_not_all_whole_thousands():
+    assert read("id;t;x\n1;1;12.345\n1;2;13.500\n", TRACKS).columns["x"].tolist() == [12.345, 13.5]
+    for doubtful in "id;t;x\n1;1;987\n1;2;1.012\n", "id;t;x\n1;1,5;12.345\n":
+        with pytest.raises(InvalidInput, match="could have decimals or thousands"):
+            read(doubtful, TRACKS)
+
+
+@pytest.mark.parametrize("below", [["Total"], ["TOTAL:"], ["Sum", "Average"]])
+@pytest.mark.parametrize("as_workbook", [False, True])
+def test_totals_below_tracks_are_skipped(below, as_workbook):
+    cells = [["id", "t", "x"], [7, 1710421500, 1], [7, 1710421501, 2], *([word, 3e11, 3] for word in below)]
+    data = workbook(cells) if as_workbook else "\n".join(",".join(map(str, row)) for row in cells)
+    rows = read(data, TRACKS)
+    assert (rows.columns["x"].tolist(), rows.skipped) == ([1, 2], len(below))
+
+
+@pytest.mark.parametrize(
+    "data", ["id,t,x\nTotal,1,1\nTotal,2,2", '{"id": ["a", "Total"], "t": [1, 2], "x": [1, 2]}']
+)
+def test_a_track_may_be_called_total(data):
+    assert read(data, TRACKS).columns["x"].tolist() == [1, 2]
 
 
 def test_a_decimal_mark_far_down_the_file_counts_for_all_of_it():
@@ -160,6 +234,7 @@ def test_rows_with_an_empty_value_are_skipped_in_an_upload_and_refused_in_a_quer
         ('{"t": 1, "a": NaN}', 'null.*"inf" or "-inf"'),
         ('{"t": 1, "a": [-Infinity]}', 'null.*"inf" or "-inf"'),
         ('{"t": 1, "a": 1,}', "not valid JSON.*line 1"),
+        ('// exported\n{"t": 1, "a": 1}', "not valid JSON.*line 1"),
         ("[1, 2]", "an object of columns"),
         (parquet({"t": [1], "a": [[1]]}), "not a single value"),
         (parquet({"t": [1], "a": [1]})[:-9], "Parquet file is damaged"),
@@ -172,9 +247,11 @@ def test_rows_with_an_empty_value_are_skipped_in_an_upload_and_refused_in_a_quer
         ("t  air temp  a  b\n1  20  3  4", "Row 2 has fewer cells than the header's 5"),
         ("t a b\n1 2 3\n2   4", "Row 3 has fewer cells"),
         ('t,a,note\n1,2,"5 wide\n2,3,x\n3,4,"7 wide\n4,5,y', "never closed, in row 2"),
-        ("t\ta\n1,5\t987\n2,5\t2.345", "could have decimals or thousands"),
+        ("t;a\n1;12.345\n2;13.500", "Row 2.*'12.345' could have decimals or thousands.*decimal=point"),
+        ("t;a\n1.200;5\n2.400;6", "Row 2, column 't'.*could have decimals or thousands"),
+        ("t;a;host\n1;12.345;192.168.100.200", "could have decimals or thousands"),
+        ("t;a;b;c\n1;12.345;1,5;2.5", "could have decimals or thousands"),
         (workbook([["Timestamp", "a"], [45365.5, 1]]), "day count"),
-        (workbook([["t", "a"], ["1,5", 7], ["2,5", "2.000"]]), "could have decimals or thousands"),
         (arrow({"t": [1], "a": [1]})[:-20], "Arrow data is damaged"),
         (workbook([["t", "a"]], [["t", "a"]]), "More than one sheet"),
         (workbook([["t", "a"]])[:-30], "zip file is damaged"),

@@ -4,8 +4,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from services.errors import InvalidInput
 from services.pedestrians import fit as fitting
+from services.pedestrians import networks
+from services.pedestrians.entrances import door_of
+from services.pedestrians.examples import Filtered
+from services.pedestrians.filters import STEADY
 from services.pedestrians.intent import analyze
-from services.pedestrians.memory import REACH, SPEED_REACH, Memory
+from services.pedestrians.memory import REACH, SPEED_REACH, Memory, Recollection
 from services.pedestrians.model import first_day, first_day_weights, load
 from services.pedestrians.pretrain import pretrain
 from services.pedestrians.settings import Settings
@@ -62,6 +66,22 @@ def test_an_entrance_added_after_the_fit_profits_from_it():
 def test_tracks_that_are_lost_in_the_doorway_do_not_teach_that_nobody_enters():
     lost = [(t[z.imag < 2.6], z[z.imag < 2.6]) for t, z in SEEN[:70]]
     assert errors(fit(lost))[1] < errors(first_day(SETTINGS))[1]
+
+
+def test_the_answer_without_the_memory_has_its_say_on_entering(model):
+    seen, doors = Filtered.of(SEEN[70:80], spacing=0.5), [door_of(SITE.entrances[0])]
+    now, past = seen.now, model.memory.recall(seen.now.p[:, STEADY], seen.now.v[:, STEADY], doors, 5)
+    motion = networks.predict_motion(model.weights, now, past)
+    entering = networks.predict_entering(model.weights, now, past, motion, doors, 5)[:, 0]
+    rows = np.flatnonzero(entering)
+
+    def alone(past):
+        x = networks.door_features(now, past, motion, rows, 0, doors[0], 5)
+        return networks.sigmoid(networks.run(model.weights, "door", x)[:, 0])
+
+    recalled, blank = alone(past), alone(Recollection.blank(len(entering), 1))
+    assert np.abs(recalled - blank).max() > 0.1
+    assert_allclose(entering[rows], 0.7 * recalled + 0.3 * blank, atol=1e-5)
 
 
 def test_the_order_of_the_rows_does_not_matter():

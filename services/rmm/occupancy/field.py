@@ -7,9 +7,9 @@ import numpy as np
 from services.arrays import Bools, Floats, Ints
 from services.rmm import patches, ridge
 from services.rmm.mapping import spectral_mapping
+from services.rmm.occupancy.counts import Counts, check_size
 from services.rmm.occupancy.design import Design
 from services.rmm.occupancy.model import CERTAIN, FREE_MARGIN, QUANTUM, SIDE
-from services.rmm.occupancy.rays import Counts, check_size
 from services.rmm.sparse import Grid, Sites, box, with_blank
 
 RIDGE = 0.015
@@ -17,7 +17,7 @@ NEWTON_STEPS = 3
 # What lies unseen right behind a hit is more often solid than not.
 LOG_ODDS_NEAR_A_HIT = 1.0
 # A patch with no hit is a constant, −log(1 + evidence / this), down to the surest log-odds.
-EVIDENCE_OF_NOTHING = 0.14
+EVIDENCE_OF_NOTHING = 0.12
 SUREST = 6.0
 # Hits that have faded below this no longer make a wall.
 FAINTEST_HIT = 1e-3
