@@ -55,11 +55,21 @@ def counts(seen: Columns, hours: Floats, edges: tuple[Floats, Floats]) -> Floats
     return np.histogramdd([seen[name][kept] for name in "txy"], [np.append(hours, np.inf), *edges])[0]
 
 
-def cell_means(intensity: Callable[..., Floats], hours: Floats, edges: tuple[Floats, Floats]) -> Floats:
-    """From 16 points spread over each square metre and hour."""
-    t, x, y, k = np.meshgrid(hours, edges[0][:-1], edges[1][:-1], np.arange(16), indexing="ij")
-    points = t + (k * 7 % 16 + 0.5) / 16 * HOUR, x + (k // 4 + 0.5) / 4, y + (k % 4 + 0.5) / 4
-    return intensity(*(each.ravel() for each in points)).reshape(t.shape).mean(-1)
+def cells_of(hours: Floats, edges: tuple[Floats, Floats]) -> Floats:
+    """A row for each hour and square metre: its first second, west and south."""
+    return np.stack(np.meshgrid(hours, edges[0][:-1], edges[1][:-1], indexing="ij"), axis=-1).reshape(-1, 3)
+
+
+def means(intensity: Callable[..., Floats], cells: Floats) -> Floats:
+    """From 16 points spread over each cell."""
+    k = np.arange(16)
+    offsets = np.column_stack([(k * 7 % 16 + 0.5) / 16 * HOUR, (k // 4 + 0.5) / 4, (k % 4 + 0.5) / 4])
+    return intensity(*(cells[:, None] + offsets).reshape(-1, 3).T).reshape(-1, 16).mean(1)
+
+
+def deviance(predicted: Floats, later: Floats) -> float:
+    seen, expected = later + 0.01, predicted + 0.01
+    return float(2 * np.mean(seen * np.log(seen / expected) - seen + expected))
 
 
 def simulated(name: str, busy: float, days: int) -> Case:
@@ -67,20 +77,26 @@ def simulated(name: str, busy: float, days: int) -> Case:
     crowd, coverage, edges = lobby(busy), opening_hours(days), (np.arange(17.0), np.arange(13.0))
     hours = whole_hours(opening_hours(7, START + days * DAY))
     return Case(
-        name, crowd.observe(coverage), coverage, edges, hours, cell_means(crowd.intensity, hours, edges)
+        name, crowd.observe(coverage), coverage, edges, hours, means(crowd.intensity, cells_of(hours, edges))
     )
 
 
-def recorded(folder: Path, timezone: str) -> Case:
-    def read(part: str) -> tuple[Columns, Columns]:
-        rows = np.loadtxt(next(folder.glob(f"{part}.csv*")), delimiter=",", skiprows=1)
-        days = np.split(np.sort(rows[:, 0]), np.flatnonzero(np.diff(np.sort(rows[:, 0]) // DAY)) + 1)
-        return dict(zip("txy", rows.T, strict=True)), spells_of(*np.array([day[[0, -1]] for day in days]).T)
+def read_days(folder: Path, part: str) -> tuple[Columns, Columns]:
+    """The detections, and a spell of coverage for each day."""
+    rows = np.loadtxt(next(folder.glob(f"{part}.csv*")), delimiter=",", skiprows=1)
+    days = np.split(np.sort(rows[:, 0]), np.flatnonzero(np.diff(np.sort(rows[:, 0]) // DAY)) + 1)
+    return dict(zip("txy", rows.T, strict=True)), spells_of(*np.array([day[[0, -1]] for day in days]).T)
 
-    (seen, coverage), (later, watched) = read("train"), read("test")
+
+def edges_of(seen: Columns) -> tuple[Floats, Floats]:
     x, y = (np.arange(np.floor(seen[axis].min()), seen[axis].max() + 1) for axis in "xy")
-    hours = whole_hours(watched)
-    return Case(folder.name, seen, coverage, (x, y), hours, counts(later, hours, (x, y)), timezone)
+    return x, y
+
+
+def recorded(folder: Path, timezone: str) -> Case:
+    (seen, coverage), (later, watched) = read_days(folder, "train"), read_days(folder, "test")
+    edges, hours = edges_of(seen), whole_hours(watched)
+    return Case(folder.name, seen, coverage, edges, hours, counts(later, hours, edges).ravel(), timezone)
 
 
 def ours(case: Case, **settings: str) -> Model:
@@ -102,22 +118,17 @@ def boosting(case: Case, trees: int = 100) -> HistGradientBoostingRegressor:
 
 
 def accuracy_line(case: Case) -> Line:
-    def deviance(predicted: Floats) -> float:
-        seen, expected = (
-            case.later.ravel() + 0.01,
-            np.broadcast_to(predicted, case.later.shape).ravel() + 0.01,
-        )
-        return float(2 * np.mean(seen * np.log(seen / expected) - seen + expected))
-
     def of_model(model: Model) -> float:
-        return deviance(cell_means(lambda *where: model.predict(*where)["intensity"], case.hours, case.edges))
+        cells = cells_of(case.hours, case.edges)
+        return deviance(means(lambda *where: model.predict(*where)["intensity"], cells), case.later)
 
     boosted = (boosting(case, trees).predict(features(case, case.hours)) for trees in (100, 400))
+    static = counts(case.seen, whole_hours(case.coverage), case.edges).mean(0)
     figures = (
         of_model(ours(case)),
-        min(deviance(each.reshape(case.later.shape)) for each in boosted),
+        min(deviance(each, case.later) for each in boosted),
         of_model(ours(case, method="published")),
-        deviance(counts(case.seen, whole_hours(case.coverage), case.edges).mean(0)),
+        deviance(np.tile(static.ravel(), len(case.hours)), case.later),
     )
     return case.name, f"{len(case.seen['t']):,}", *(f"{each:.3g}" for each in figures)
 

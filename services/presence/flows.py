@@ -1,6 +1,7 @@
 """Split the detections into flows: groups of people with a map and a timetable of their own.
 
 The expected count at a place and time is  Σ_g map_g(place) · rate_g(slot) · hours watched.
+The constants here, and in `patches`, `maps` and `rates`, come from `benchmarks.presence_constants`.
 """
 
 from typing import NamedTuple
@@ -14,17 +15,23 @@ from services.presence.grid import Grid
 from services.presence.patches import TINY, Patches
 
 # A room gets the fewer of these. A site gets up to the larger, at one Gaussian for so many m² walked on.
-GAUSSIANS, FLOWS, AREA_PER_GAUSSIAN = (32, 96), (12, 24), 25.0
+GAUSSIANS, FLOWS, AREA_PER_GAUSSIAN = (32, 96), (6, 12), 10.0
 # Variances in m² by which Gaussians may be blurred, where the detections are too few for their detail.
 BLURS = (0, 0.02, 0.08, 0.3, 1, 4)
 # The Gaussians' timetables start from that of the whole site, which counts for this many detections a slot
 # among them all. With much less, EM finds flows in noise.
-POOLING = 100.0
-# Timetables are the same if their deviance per slot is under this. Noise alone gives 1, and EM has drawn
-# them apart by as much again.
-ALIKE = 3.0
+POOLING = 300.0
+# Timetables are the same if their deviance per slot is under this. Noise alone gives 1, and EM draws them
+# further apart.
+ALIKE = 5.0
+# In slots of three hours, that limit is multiplied by this.
+COARSE = 1.0
 # The share of a flow that strays, and the variance in m² by which it does.
-STRAY, STRAY_VARIANCE = 0.01, 1.0
+STRAY, STRAY_VARIANCE = 0.003, 10.0
+# Steps of EM before the Gaussians are joined, and after. Each then starts with this share in the other flows.
+STEPS, JOINED_STEPS, SHARED = 40, 5, 0.003
+# Added to each variance: this share of a patch's area, and of the blur that suited half of the days.
+RIDGE, BLUR_KEPT = 0.03, 0.3
 
 
 class Flows(NamedTuple):
@@ -45,9 +52,9 @@ def find_flows(grid: Grid, patches: Patches, usual: Ints) -> Flows:
     member = _join_alike(count, hours, usual)
 
     # Where flows cross, a Gaussian belongs to several.
-    weight = (member + 0.003) * (count.sum(1) / hours.sum(1))[:, None]
+    weight = (member + SHARED) * (count.sum(1) / hours.sum(1))[:, None]
     rates = (member.T @ count) / (weight.T @ hours)
-    for _ in range(5):
+    for _ in range(JOINED_STEPS):
         spread, count, hours = patches.attribute(gaussians.density(patches.place), weight @ rates)
         gaussians, ratio = Gaussians.fitted(patches.place, spread, ridge), count / (weight @ rates)
         counts = rates * (weight.T @ ratio)
@@ -67,7 +74,7 @@ def _fit_gaussians(patches: Patches) -> tuple[Gaussians, Floats, float]:
     size, ridge = _detail(patches, spread)
     start = fit_mixture(patches.place[None], spread, 0 * spread, size, 3, ridge, np.random.default_rng(0))
     gaussians, rates = Gaussians(start.mean[0], start.covariance[0]), start.weight[0, :, None] * site
-    for _ in range(40):
+    for _ in range(STEPS):
         spread, count, hours = patches.attribute(gaussians.density(patches.place), rates)
         gaussians = Gaussians.fitted(patches.place, spread, ridge)
         pooled = site * (count.sum(1) / (hours @ site))[:, None]
@@ -79,7 +86,7 @@ def _fit_gaussians(patches: Patches) -> tuple[Gaussians, Floats, float]:
 def _detail(patches: Patches, spread: Floats) -> tuple[int, float]:
     """How many Gaussians the detections support, and the ridge: each fold is judged by a fit on the other."""
     most = np.clip(len(patches.place) * patches.side**2 // AREA_PER_GAUSSIAN, *GAUSSIANS)
-    most, least = int(min(most, len(patches.place))), patches.side**2 / 10
+    most, least = int(min(most, len(patches.place))), patches.side**2 * RIDGE
     weight, places = spread * patches.folds, np.array([patches.place] * 2)
     if not weight.any(1).all():
         return min(most, len(patches.place) // 10 + 1), least + BLURS[2]
@@ -99,19 +106,20 @@ def _detail(patches: Patches, spread: Floats) -> tuple[int, float]:
             if scores[size, blur] < scores[size, 0]:
                 break
     size, blur = max(scores, key=scores.__getitem__)
-    # Both folds together bear twice the detail.
-    return min(2 * size, most), least + blur / 2
+    # Both folds together bear more detail.
+    return min(2 * size, most), least + blur * BLUR_KEPT
 
 
 def _join_alike(count: Floats, hours: Floats, usual: Ints) -> Floats:
     """Join the two most alike of (k, slots) timetables until all differ. Returns (k, flows) ones and zeros."""
 
-    # Few detections show a difference only when they are summed over several hours. The pull of EM adds
-    # up there too, so it takes twice the misfit.
+    # Few detections show a difference only when they are summed over several hours.
     coarse = np.eye(usual.max() // 3 + 1)[usual // 3]
 
     def difference(i: int) -> Floats:
-        worst = np.maximum(_misfit(count, expected, i), _misfit(count @ coarse, expected @ coarse, i) / 2)
+        worst = np.maximum(
+            _misfit(count, expected, i), _misfit(count @ coarse, expected @ coarse, i) / COARSE
+        )
         return np.where(live & (np.arange(len(count)) != i), worst, np.inf)
 
     site = count.sum(0) / hours.mean(0)

@@ -11,7 +11,7 @@ WIDTHS = (8, 4, 2, 1, 0.5)
 # How many detections it takes to be half believed over the map so far. Held-out days choose among them.
 DOUBTS = (np.inf, 1000, 250, 60, 15, 4, 1)
 # Floor counts as empty once about one detection has failed to come on this many m².
-EMPTY_AREA = 100.0
+EMPTY_AREA = 1000.0
 
 
 def corrected(grid: Grid, maps: Floats, counts: Floats, exposure: Floats) -> Floats:

@@ -9,6 +9,8 @@ from services.presence.watch import Seen, Watch, grouping
 
 MAX_PATCHES = 3000
 TINY = 1e-12
+# Added to each patch's exposure, as a share of the usual one.
+LEAST_EXPOSURE = 0.1
 
 
 class Patches(NamedTuple):
@@ -43,7 +45,7 @@ class Patches(NamedTuple):
         here, exposure = density * (ratio @ rates.T), self.hours @ rates.T
         usual = (here * exposure).sum(0) / (here.sum(0) + TINY)
         # One detection in a barely watched spot must not outweigh all the others.
-        spread = (here + TINY) / (exposure + usual / 100 + TINY)
+        spread = (here + TINY) / (exposure + usual * LEAST_EXPOSURE + TINY)
         spread /= spread.sum(0)
         return spread, rates * (density.T @ ratio) + TINY, spread.T @ self.hours + TINY
 

@@ -17,9 +17,11 @@ from services.hypertime.warp import Circle, Torus, locate
 from services.presence.watch import BIN
 
 # No hour is taken to be quieter than this share of the flow's mean.
-QUIETEST = 0.002
+QUIETEST = 0.03
 # Over a shorter history, drift cannot be told from the week.
-SHORTEST_DRIFT = 10 * DAY
+SHORTEST_DRIFT = 20 * DAY
+# A shorter history gets the day alone.
+SHORTEST_WEEK = DAY
 # Frequencies that are compared with each other, since bursts of people make slow ones stronger.
 BAND = 128
 
@@ -44,7 +46,7 @@ def fit_rate(t: Floats, count: Floats, hours: Floats, clock: Clock) -> Rate:
     history = replace(history, rows=share, weight=history.weight * share)
 
     # People keep to the day and the week, so those need no proof.
-    periods = [DAY, WEEK] if history.span > 2 * DAY else [DAY]
+    periods = [DAY, WEEK] if history.span > SHORTEST_WEEK else [DAY]
     torus = (Circle(periods[-1], round(periods[-1] / BIN), BIN / 2, True),)
     rhythm = fit_rhythm(history, history.a, torus)
     level = (

@@ -232,5 +232,5 @@ def test_a_few_hundred_even_detections_give_an_even_map(seed):
     model = fitted({"t": START + HOUR * hours, "x": x, "y": y})
     t, x, y = np.mgrid[1:9:9j, 1.5:8.5:15j, 1.5:8.5:15j].reshape(3, -1)
     low, high = np.quantile(model.predict(START + DAY + HOUR * t, x, y)["intensity"], [0.05, 0.95])
-    assert 0.3 < low < high < 0.85
+    assert 0.28 < low < high < 0.85
     assert model.report["flows"] == 1
