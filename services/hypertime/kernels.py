@@ -44,14 +44,24 @@ def around_circle(torus: Torus, sums: Sums, parent: Floats, row_weight: float) -
             yield added
 
 
+def along_week(torus: Torus, sums: Sums) -> list[Floats]:
+    """The sums at each width of `across_week`, which do not depend on the parent."""
+    return list(_smooth(torus, np.array(sums), WIDTHS[:-1]))
+
+
 def across_week(
-    torus: Torus, sums: Sums, parent: Floats, row_weight: float, groupings: list[Floats]
+    torus: Torus,
+    sums: Sums,
+    smoothed: list[Floats],
+    parent: Floats,
+    row_weight: float,
+    groupings: list[Floats],
 ) -> Iterator[Floats]:
     """Mixtures over a torus whose last circle is the week, for each (…, 7, 7) likeness of the weekdays."""
     misfit = sums.total - sums.weight * parent
-    for smooth in _smooth(torus, np.array([sums.weight, misfit, sums.total]), WIDTHS[:-1]):
+    for smooth, smooth_misfit in zip(smoothed, _smooth(torus, misfit, WIDTHS[:-1]), strict=True):
         for alike in groupings:
-            weight, left, total = weekdays.share(alike, smooth)
+            (weight, total), left = weekdays.share(alike, smooth), weekdays.share(alike, smooth_misfit)
             prior = row_weight + 0.02 * weight.mean()
             # One keeps the parent's detail and corrects it. The other suits days of quite another shape.
             yield parent + left / (weight + prior)

@@ -3,11 +3,15 @@
 Every function takes a leading axis of folds, and fits them all at once.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from services.arrays import Floats
+
+# Listing these anew takes as long as a small step of EM.
+_upper_triangle = cache(np.triu_indices)
 
 
 class Mixture(NamedTuple):
@@ -39,7 +43,7 @@ def fit_mixture(
     features = _quadratic(x)
     features[..., d + 1] += noise
     weighted, single = features * weight[..., None], _single(features)
-    row, column = np.triu_indices(d + 1)
+    row, column = _upper_triangle(d + 1)
     share = _seed(x, weight, clusters, rng)
     moments = np.zeros((len(x), clusters, d + 1, d + 1))
     for step in range(steps):
@@ -79,7 +83,7 @@ def softmax(log_weight: Floats, axis: int) -> Floats:
 def _quadratic(x: Floats) -> Floats:
     """Each product of two among (1, x), in the order of an upper triangle."""
     x = np.concatenate([np.ones((*x.shape[:-1], 1)), x], axis=-1)
-    row, column = np.triu_indices(x.shape[-1])
+    row, column = _upper_triangle(x.shape[-1])
     return x[..., row] * x[..., column]
 
 
@@ -98,7 +102,7 @@ def _shares(mixture: Mixture, features: Floats) -> Floats:
     form[..., 0, 0] = np.log(weight) - (np.linalg.slogdet(covariance)[1] + (pull * mean).sum(-1)) / 2
     form[..., 0, 1:] = pull
     form[..., 1:, 1:] = precision * (np.eye(d) / 2 - 1)
-    row, column = np.triu_indices(d + 1)
+    row, column = _upper_triangle(d + 1)
     return softmax(form[..., row, column].astype(features.dtype) @ features, axis=1)
 
 

@@ -6,6 +6,7 @@ clusters, which EM moves and shapes to fit sharp edges.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.optimize import nnls
@@ -70,8 +71,9 @@ def fit_rhythm(history: History, y: Floats, torus: Torus, clusters: tuple[int, .
         if stage[-1].period == WEEK:
             # Weekends first, so that a day with few rows falls back on its own part of the week.
             groupings = [weekdays.SAME_PART_OF_WEEK, weekdays.likeness(sums), np.eye(7)]
-            tables = blend([tables, *kernels.across_week(stage, sums, tables, row_weight, groupings[:1])])
-            members = [tables, *kernels.across_week(stage, sums, tables, row_weight, groupings)]
+            across_week = partial(kernels.across_week, stage, sums, kernels.along_week(stage, sums))
+            tables = blend([tables, *across_week(tables, row_weight, groupings[:1])])
+            members = [tables, *across_week(tables, row_weight, groupings)]
         else:
             members = [tables, *kernels.around_circle(stage, sums, tables, row_weight)]
         if stage == torus:

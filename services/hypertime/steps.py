@@ -101,9 +101,9 @@ def _find_steps(t: Floats, a: Floats, clock: Clock, scale: bool) -> Steps:
     if bins[-1] < PRECEDENTS * LEAST_BINS:
         return steps
     rows = np.bincount(bins)
-    when, means = t[np.cumsum(rows) - rows], np.bincount(bins, a) / rows
+    when, raw = t[np.cumsum(rows) - rows], np.bincount(bins, a) / rows
     # Medians would lose most of a rare count's events.
-    means = np.minimum(means, _without_spikes(means).max()) if scale else _without_spikes(means)
+    means = np.minimum(raw, _without_spikes(raw).max()) if scale else _without_spikes(raw)
     for _ in range(MAX_STEPS):
         y = steps.remove(when, means)
         if not (move := _lasting_move(when, np.sqrt(y) if scale else y)):
