@@ -62,7 +62,7 @@ def across_week(
     for smooth, smooth_misfit in zip(smoothed, _smooth(torus, misfit, WIDTHS[:-1]), strict=True):
         for alike in groupings:
             (weight, total), left = weekdays.share(alike, smooth), weekdays.share(alike, smooth_misfit)
-            prior = row_weight + 0.02 * weight.mean()
+            prior = row_weight + 0.02 * weight.sum() / weight.size
             # One keeps the parent's detail and corrects it. The other suits days of quite another shape.
             yield parent + left / (weight + prior)
             yield (total + 0.2 * prior * parent) / (weight + 0.2 * prior)

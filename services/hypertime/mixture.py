@@ -109,12 +109,13 @@ def _shares(mixture: Mixture, features: Floats) -> Floats:
 def _seed(x: Floats, weight: Floats, clusters: int, rng: np.random.Generator) -> Floats:
     """Give each point to the nearest of centres drawn by k-means++, as (f, k, n) shares."""
     distance, nearest = np.full(weight.shape, 1e9), np.zeros(weight.shape, int)
-    squares = (x * x).sum(-1)
+    columns, folds = np.ascontiguousarray(x.swapaxes(1, 2)), np.arange(len(x))
+    squares = (columns * columns).sum(1)
     for cluster in range(clusters):
         chance = np.cumsum(weight * distance, axis=1)
         drawn = np.argmax(chance >= rng.random((len(x), 1)) * chance[:, -1:], axis=1)
-        centre = x[np.arange(len(x)), drawn]
-        new = np.abs(squares - 2 * (x @ centre[..., None])[..., 0] + (centre * centre).sum(1, keepdims=True))
-        nearest[new < distance] = cluster
+        centre = x[folds, drawn]
+        new = np.abs(squares - 2 * (centre[:, None] @ columns)[:, 0] + squares[folds, drawn, None])
+        np.putmask(nearest, new < distance, cluster)
         distance = np.minimum(distance, new)
     return (nearest[:, None] == np.arange(clusters)[:, None]).astype(float)

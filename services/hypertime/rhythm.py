@@ -133,16 +133,18 @@ class _Blend:
         self.held = sum_by_fold(history, y, fold, cell, cells)
 
     def __call__(self, members: list[Floats]) -> Floats:
-        tables = np.array(members).reshape(len(members), -1)
         seen = np.flatnonzero(self.held.weight)
         weight, total = (x.ravel()[seen] for x in self.held)
-        misses = (tables.take(seen, axis=1) - total / weight) * np.sqrt(weight / weight.sum())
+        misses = (np.array([table.take(seen) for table in members]) - total / weight) * np.sqrt(
+            weight / weight.sum()
+        )
         gram = misses @ misses.T
-        residual = self.y - tables[np.argmin(gram.diagonal())][self.place]
+        residual = self.y - members[np.argmin(gram.diagonal())].take(self.place)
         variance = self.history.mean(residual**2) + 1e-9 * gram.max() + 1e-300
         # On weights that sum to 1, |weights|² differs by a constant from the squared distance to equal ones.
         prior = EQUAL_WEIGHTS_PRIOR / self.history.independent(residual, self.history.spells)
         root = np.linalg.cholesky(gram / variance + (prior + 1e-6) * np.eye(len(gram)))
         # Scaled to sum to 1, the x ≥ 0 that minimises x·Gx − 2·sum(x) minimises x·Gx among those that do.
         shares = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
-        return (shares / shares.sum() @ tables).reshape(members[0].shape)
+        shares /= shares.sum()
+        return np.asarray(sum(shares[i] * members[i] for i in np.flatnonzero(shares)))
