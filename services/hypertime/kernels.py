@@ -64,8 +64,14 @@ def across_week(
             (weight, total), left = weekdays.share(alike, smooth), weekdays.share(alike, smooth_misfit)
             prior = row_weight + 0.02 * weight.sum() / weight.size
             # One keeps the parent's detail and corrects it. The other suits days of quite another shape.
-            yield parent + left / (weight + prior)
-            yield (total + 0.2 * prior * parent) / (weight + 0.2 * prior)
+            # In place: parent + left / (weight + prior), and the total with a fifth of that prior.
+            left /= weight + prior
+            left += parent
+            yield left
+            total += 0.2 * prior * parent
+            weight += 0.2 * prior
+            total /= weight
+            yield total
     # A day may also be the usual one, only busier or quieter.
     height = (parent - parent.min(1, keepdims=True)).reshape(len(parent), 7, -1)
     by_day = np.array([sums.weight.reshape(height.shape) * height, misfit.reshape(height.shape)])

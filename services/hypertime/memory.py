@@ -89,6 +89,7 @@ def _new_habit(history: History, residual: Floats) -> tuple[int, float]:
 
 def _agreement(rows: Floats, total: Floats, start: Ints, stop: Ints) -> Floats:
     """For each range of days, the products of different days' residuals in like slots, over the rows."""
-    running = np.cumsum(np.pad([total, total**2, rows], ((0, 0), (1, 0), (0, 0))), axis=1)
+    running = np.zeros((3, len(rows) + 1, SLOTS))
+    running[:, 1:] = np.cumsum([total, total**2, rows], axis=1)
     sums, squares, rows = running[:, stop] - running[:, start]
     return ((sums**2 - squares) / (rows + 1)).sum(1)

@@ -125,7 +125,8 @@ def _find_steps(t: Floats, a: Floats, clock: Clock, scale: bool) -> Steps:
 
 def _without_spikes(y: Floats) -> Floats:
     """The median of each three in a row."""
-    return np.pad(np.clip(y[1:-1], np.minimum(y[:-2], y[2:]), np.maximum(y[:-2], y[2:])), 1, mode="edge")
+    inner = np.clip(y[1:-1], np.minimum(y[:-2], y[2:]), np.maximum(y[:-2], y[2:]))
+    return np.concatenate([inner[:1], inner, inner[-1:]])
 
 
 class _Move(NamedTuple):
