@@ -169,6 +169,7 @@ def _crossing(y: Floats) -> int:
 def _measure(t: Floats, y: Floats, hour: Ints, at: float, scale: bool) -> tuple[Floats, float]:
     """Compare the weeks before and after a step. Returns each usual hour's old mean, and the step's size."""
     first = int(np.searchsorted(t, at))
+    busiest = _busiest_week(t[:first], y[:first])
     start, stop = np.searchsorted(t, [t[first - 2] - WEEK, t[first + 1] + WEEK], side="right")
     # The two bins at the step may hold rows from both sides.
     near = np.r_[min(start, first - 2) : first - 1, first + 1 : stop]
@@ -181,6 +182,9 @@ def _measure(t: Floats, y: Floats, hour: Ints, at: float, scale: bool) -> tuple[
         change = y[new].mean() - expected
         # A rise in the quiet hours does not show that the busy ones have grown in proportion.
         ratio = 1 + change / max(expected, mean * (change > 0))
+        if change > 0 and busiest > 2 * mean:
+            # The week before was a lull. Its factor would lift the weeks before it far over the new level.
+            ratio = max((mean + change) / busiest, 1)
         return usual, max(ratio, MIN_FACTOR)
     # A trend through both weeks is no part of the step, and each hour's own offset is drawn to 0 as by one bin.
     x = np.column_stack(
@@ -188,6 +192,13 @@ def _measure(t: Floats, y: Floats, hour: Ints, at: float, scale: bool) -> tuple[
     )
     ridge = np.diag([0, 0, 1e-6, 1e-6, *[1] * USUAL_HOURS])
     return usual, np.linalg.solve(x.T @ x + ridge, x.T @ (y - mean))[0]
+
+
+def _busiest_week(t: Floats, y: Floats) -> float:
+    """The highest weekly mean. A week with few bins counts as if it had the usual number."""
+    week = run_numbers((t[-1] - t) // WEEK)
+    rows = np.bincount(week)
+    return float(np.max(np.bincount(week, y) / np.maximum(rows, np.median(rows))))
 
 
 def _may_be_a_weekend(t: Floats, hour: Ints, at: float) -> bool:

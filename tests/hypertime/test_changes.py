@@ -56,6 +56,16 @@ def test_a_counter_that_comes_to_life_is_followed(earlier):
     assert fitted({"t": t, "a": a * 1.0}).predict(NEXT_WEEK)["mean"].mean() == pytest.approx(200, rel=0.3)
 
 
+@pytest.mark.parametrize("growth", [5, 100])
+@pytest.mark.parametrize("closed_days", [9, 15])
+def test_a_count_that_comes_back_higher_after_a_closure_is_not_scaled_from_nothing(closed_days, growth):
+    usual, reopened = series.footfall(), END - 3 * DAY
+    closed = changed(usual, np.zeros_like, reopened - closed_days * DAY)
+    world = changed(closed, lambda t: growth * usual.mean(t), reopened)
+    forecast = fitted(world.observe(regular(59.5, HOUR / 2))).predict(NEXT_WEEK)["mean"]
+    assert forecast.mean() == pytest.approx(world.mean(NEXT_WEEK).mean(), rel=0.3)
+
+
 def test_a_step_in_a_trend_is_measured_apart_from_it():
     t = regular(59.5, HOUR)
     a = (t - START) / DAY + 50 * (t > END - 5 * DAY) + np.random.default_rng(0).normal(0, 0.2, len(t))
