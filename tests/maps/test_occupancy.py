@@ -116,7 +116,7 @@ def test_a_pallet_seen_from_one_place_is_seen_gone_from_another():
     assert_array_equal(states(fitted(there, gone), PALLET_FACE), FREE)
 
 
-@pytest.mark.parametrize("degrees", [2, 15])
+@pytest.mark.parametrize("degrees", [2, 15, 25, 45, 60])
 def test_glass_outlasts_the_slanting_beams_that_cross_it_but_not_its_removal(degrees):
     hall, places = np.array([(0, 0, 10, 7.0)]), np.c_[np.linspace(1, 9, 80), np.full(80, 2.0)]
     drive = floors.scans(hall, places, seed=14, beams=720)
@@ -128,6 +128,13 @@ def test_glass_outlasts_the_slanting_beams_that_cross_it_but_not_its_removal(deg
     assert FREE not in states(fitted(drive), pane)
     later = floors.scans(hall, places, seed=15, beams=720, start=floors.START + 100)
     assert np.mean(states(fitted(drive, later), pane) == FREE) > 0.95
+
+
+def test_a_door_is_seen_open_from_any_line_along_which_it_was_seen_shut():
+    rooms = np.array([(0, 0, 20, 7), (0, 4, 9.5, 4.1), (10.5, 4, 20, 4.1)])
+    shut = floors.scans(np.vstack([rooms, (9.5, 4, 10.5, 4.1)]), np.linspace((6, 2), (14, 2), 80), 16, 720)
+    aslant = floors.scans(rooms, np.full((10, 2), [8.5, 2]), 17, 720, start=floors.START + 100)
+    assert_array_equal(states(fitted(shut, aslant), [(9.9, 4), (10, 4), (10.1, 4)]), FREE)
 
 
 def test_a_pallet_that_keeps_coming_and_going_is_followed_each_time():

@@ -33,9 +33,11 @@ GRAZING_SHARE = 0.1
 
 # Glass returns only the beams that meet it squarely: a glint, which slides along it with the sensor. So a cell may
 # be glass if all its hits came along lines within this many degrees of each other.
-WIDEST_GLINT = 45
-# The middle one of those lines is taken for the pane's normal, give or take this many degrees.
+WIDEST_GLINT = 160
+# The middle one of those lines is the likeliest normal of the pane, give or take this many degrees.
 NORMAL_DOUBT = 8
+# Returns fade out over this many degrees at each edge of a glint. Further in, a beam would have come back.
+GLINT_EDGE = 10
 # The line of a beam, seen from above, is kept as a byte, which wraps round in half a turn.
 _LINES = 256
 _DEGREE = _LINES / 180
@@ -164,15 +166,26 @@ def trace(
         return False
 
     def is_through_glass(x: int, y: int, cell: int, n: int) -> bool:
-        """A cell is glass once a scan sees through it while its pane glints. Then only a square look clears it."""
+        """A cell is glass once a scan sees through it from outside its fan, or near the edge, while its pane glints.
+
+        Then only a square look clears it, or one from well inside the fan.
+        """
         past = history[cell]
         if not past.struck or past.fan > WIDEST_GLINT * _DEGREE:
             return False
         normal = past.first_line + past.fan // 2
         aside = abs((line_of(n) - normal + _LINES // 2) % _LINES - _LINES // 2)
-        if (past.glass and aside > NORMAL_DOUBT * _DEGREE) or glints(x, y, normal, n):
-            past.glass = 1
+        if aside < past.fan / 2 - GLINT_EDGE * _DEGREE:
+            return False
+        if past.glass and aside > NORMAL_DOUBT * _DEGREE:
             return True
+        # A drive that began or ended before the pane saw only one side of its glint.
+        turn = int(2 * NORMAL_DOUBT * _DEGREE)
+        widest = past.fan // 2 // turn * turn
+        for off in range(-widest, widest + 1, turn):
+            if glints(x, y, normal + off, n):
+                past.glass = 1
+                return True
         return False
 
     def clear_around(x: int, y: int, z: int, cell: int, now: int) -> None:
