@@ -18,6 +18,8 @@ MEMORIES = np.array([2.0, 8, 30, 120, 120])
 RATIOS = np.array([0.1, 0.3, 1, 3, 10, 30, 100, 300, 1e3, 3e3, 1e4, 1e5, 1e6])
 # The last memory is of a smooth level (Matérn 3/2), which carries a trend on.
 SMOOTH = np.array([0, 0, 0, 0, 1])[:, None, None]
+# A trend's pace is the median over this many of the latest spells.
+PACE_SPELLS = 9
 
 
 @dataclass(frozen=True)
@@ -139,4 +141,13 @@ def _posterior(t: Floats, y: Floats, noise: Floats) -> Floats | None:
     unexplained = (1 - ratio * (precision * one) @ reach) ** 2 / information
     doubt = variance * np.maximum(ratio - ratio**2 * precision @ reach**2 + unexplained, 0)
     average = (chance * level).sum((0, 1))
-    return np.column_stack([knots, average, (chance * (doubt + (level - average) ** 2)).sum((0, 1))])
+    variance = (chance * (doubt + (level - average) ** 2)).sum((0, 1))
+    return np.column_stack([knots, _reined_in(knots, average, t), variance])
+
+
+def _reined_in(knots: Floats, level: Floats, t: Floats) -> Floats:
+    """The future leaves the past's range at no more than twice the usual recent pace. One jump is no trend."""
+    past, ahead = np.interp(t, knots, level), knots - t[-1]
+    reach = 2 * np.median((np.diff(past) / np.diff(t))[-PACE_SPELLS:]) * ahead
+    bounded = np.clip(level, past.min() + np.minimum(reach, 0), past.max() + np.maximum(reach, 0))
+    return np.where(ahead > 0, bounded, level)

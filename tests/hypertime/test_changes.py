@@ -66,6 +66,14 @@ def test_a_count_that_comes_back_higher_after_a_closure_is_not_scaled_from_nothi
     assert forecast.mean() == pytest.approx(world.mean(NEXT_WEEK).mean(), rel=0.3)
 
 
+@pytest.mark.parametrize("days_open", [1.25, 1.5, 1.75])
+def test_a_jump_in_the_last_days_is_not_carried_on_as_a_trend(days_open):
+    t = regular(60, 900)
+    level = np.select([t > t[-1] - days_open * DAY, t > t[-1] - (days_open + 14) * DAY], [5, 0], 1)
+    a = np.random.default_rng(0).poisson(level * (20 + 10 * np.sin(2 * np.pi * t / DAY)))
+    assert fitted({"t": t, "a": a * 1.0}).predict(regular(1, 900, t[-1] + 30 * DAY))["mean"].mean() < 160
+
+
 def test_a_step_in_a_trend_is_measured_apart_from_it():
     t = regular(59.5, HOUR)
     a = (t - START) / DAY + 50 * (t > END - 5 * DAY) + np.random.default_rng(0).normal(0, 0.2, len(t))
