@@ -34,12 +34,14 @@ class Clues:
 
     Attributes:
         marks: Finds the decimal marks that other columns show.
+        hints: Finds those of the columns that are not read, whose cells may be versions or lists.
         semicolons: They separate the cells, as they do where the decimal mark is a comma.
         measured: The column is in metres or radians, in which a whole column is never whole thousands.
         stated: The decimal mark that the request names, which settles it.
     """
 
     marks: Callable[[], set[str]] = set
+    hints: Callable[[], set[str]] = set
     semicolons: bool = False
     measured: bool = False
     stated: str | None = None

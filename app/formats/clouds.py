@@ -14,6 +14,7 @@ from app.formats.columns import Column, ReadOptions, Rows
 from app.formats.headers import find_header
 from app.formats.rows import check_rows
 from app.formats.tables import is_json, read_upload
+from app.formats.unit_names import with_units_joined
 from app.formats.unpack import check_unpacked, gunzip, reading, unmarked
 from app.limits import Limits
 from services.errors import InvalidInput, TooLarge
@@ -174,19 +175,39 @@ def _read_table(data: bytes, options: ReadOptions, z: Column) -> Rows:
     if sum(line.strip()[:1] not in b"#%/" for line in lines) > _TITLE_LINES:
         return read_upload(data, (X, Y, z), options)
     for number, line in enumerate(line.decode(errors="replace").strip() for line in lines):
-        cells = line.split(separator.strip() or None)
-        full = len(cells) == width and (line[0] not in "#%/" or re.match(SHEET_ERROR, cells[0]))
+        cells = _cells(line, separator, width)
+        comment = line.startswith(("#", "%", "/")) and not re.match(SHEET_ERROR, cells[0])
         # Numbers with one gap or bad cell are the first point. A gap at the start is pandas' header of an index.
-        if full and cells[0] and sum(not _NUMBER.fullmatch(cell) for cell in cells) == 1:
+        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+        if not comment and len(cells) == width == numbers + 1 and cells[0]:
             lines = lines[:number]
             break
-        # Any other full line is a header, known or not, unless it is a title that a spreadsheet has padded.
-        names = line.lstrip("#%/").split(separator.strip() or None)
-        if (full and any(cells[1:])) or find_header([names], (X, Y, z), options) == 0:
+        if _is_header(line.lstrip("#%/ "), separator, width, comment, z, options):
             # CloudCompare starts its header with //.
             return read_upload(above.replace(b"//", b"") + data[first.start() :], (X, Y, z), options)
     names = ["x", "y", "z", *["other"] * (width - 3)]
     return _with_header(data[sum(map(len, lines)) :], names, separator, len(lines), options)
+
+
+def _cells(line: str, separator: str, width: int) -> list[str]:
+    """Without the empty ones past `width`. A header may have tabs between its cells and spaces inside them."""
+    if separator == " " and len(cells := re.split(r"\t+", line)) < width:
+        return with_units_joined(line).split() or [""]
+    cells = cells if separator == " " else line.split(separator)
+    while len(cells) > width and not cells[-1].strip():
+        cells.pop()
+    return cells
+
+
+def _is_header(line: str, separator: str, width: int, comment: bool, z: Column, options: ReadOptions) -> bool:
+    """Any full line is one, known or not, unless it is a title that a spreadsheet has padded.
+
+    A comment must name an axis too. Words that only spaces part are a title if there are more than `width`.
+    """
+    names = _cells(line, separator, width)
+    named = [find_header([names], [axis], options) == 0 for axis in (X, Y, Z)]
+    full = len(names) == width or (len(names) > width and (separator != " " or "\t" in line))
+    return all(named[: 2 + z.required]) or (full and any(names[1:]) and (any(named) or not comment))
 
 
 def _separator(line: str) -> tuple[str, int]:

@@ -18,6 +18,7 @@ from app.formats.columns import Column, ReadOptions, Rows
 from app.formats.headers import HEADER_ROWS, Match, check_width, find_header, match, no_header, shown
 from app.formats.numbers import trimmed
 from app.formats.rows import Table, check_rows, to_rows
+from app.formats.unit_names import with_units_joined
 from app.formats.unpack import check_unpacked
 from app.limits import MB
 from services.arrays import Bools
@@ -29,7 +30,7 @@ NEEDS_APOSTROPHE = r"(?s)^[=+\-@#'＝＋－＠]|^[\s\p{Z}\p{Cc}]|[\s\p{Z}\p{Cc}]
 _SEPARATORS = ",;\t|"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _NUMBER = re.compile(r"[+-]?\d*\.?\d*(?:[eE][+-]?\d+)?")
-_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
+_SHOWS_DECIMAL_COMMA = re.compile(r"[+-]?\d+(?:,\d+|(?:\.\d{3}){2,})")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class _Layout:
 
     Attributes:
         header_row: The header's number, from 1.
+        start: The byte after it.
         body: Everything below the header.
         first: The cells of the first row there.
         width: The most cells in the header or the rows just below it.
@@ -46,6 +48,7 @@ class _Layout:
     separator: str
     headers: list[str]
     header_row: int
+    start: int
     body: pa.Buffer
     first: list[str]
     width: int
@@ -62,7 +65,8 @@ def read_delimited(data: bytes, wanted: Sequence[Column], options: ReadOptions, 
     check_unpacked(8 * lines * sum(len(m.places) for m in matches), options.limits, "The table")
     # Most files are tidy, and Arrow parses their numbers in one pass. The rest, and every error message,
     # come from reading the cells as text.
-    points = options.decimal == "point" if options.decimal else layout.separator != ";"
+    commas = layout.separator == ";" or (layout.separator != "," and data.find(b",", layout.start) >= 0)
+    points = options.decimal == "point" if options.decimal else not commas
     if points and (table := _read_tidy(layout, matches, lines)):
         with suppress(InvalidInput):
             return to_rows(table, options, query)
@@ -71,7 +75,7 @@ def read_delimited(data: bytes, wanted: Sequence[Column], options: ReadOptions, 
 
 def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
-        line = line.replace("\t", " ").lstrip("#%/").strip()
+        line = with_units_joined(line.replace("\t", " ").lstrip("#%/").strip())
     try:
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
@@ -107,7 +111,8 @@ def _layout(data: bytes, wanted: Sequence[Column], options: ReadOptions) -> _Lay
     body = _single_spaced(data, start, quoted) if separator == " " else pa.py_buffer(data)[start:]
     # One byte is far quicker to look for than two.
     commented = (mark := data.find(b"#", start)) >= 0 and data.find(b"\n#", mark - 1) >= 0
-    return _Layout(separator, headers, row + 1, body, next(filter(any, below), []), width, quoted, commented)
+    first = next(filter(any, below), [])
+    return _Layout(separator, headers, row + 1, start, body, first, width, quoted, commented)
 
 
 def _single_spaced(data: bytes, start: int, quoted: bool) -> pa.Buffer:
@@ -162,7 +167,7 @@ def _read_tidy(layout: _Layout, matches: list[Match], lines: int) -> Table | Non
     if layout.commented or len(layout.first) != len(layout.headers) or not layout.headers[-1]:
         return None
     # A decimal comma in one column casts doubt on 1.234 in another.
-    if any(_DECIMAL_COMMA.fullmatch(layout.first[i].strip()) for found in matches for i in found.places):
+    if any(_SHOWS_DECIMAL_COMMA.fullmatch(layout.first[i].strip()) for m in matches for i in m.places):
         return None
     types = {}
     for found in matches:
@@ -235,7 +240,7 @@ def _read_as_text(layout: _Layout, matches: list[Match], lines: int) -> Table:
     if layout.quoted:
         cells = {i: _unquoted(text) for i, text in cells.items()}
     semicolons = layout.separator == ";"
-    unused = [text for i, text in enumerate(table.columns) if semicolons and i not in cells]
+    unused = [text for i, text in enumerate(table.columns) if layout.separator != "," and i not in cells]
     return Table(matches, _unescaped(cells, matches), lambda i: int(numbers[i]), "file", semicolons, unused)
 
 

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from app.formats.columns import Column, ReadOptions
+from app.formats.unit_names import find_unit
 from app.limits import Limits
 from services.errors import InvalidInput, TooLarge
 
 # How far down a file the header is looked for, past titles and export details.
 HEADER_ROWS = 200
 
-# numpy, rostopic and CloudCompare put #, % or // before a header. A unit is passed over only if it is ours:
-# "x (mm)" must not be read as metres.
+# numpy, rostopic and CloudCompare put #, % or // before a header. Only our own units are passed over here,
+# so that "x (m)" wins over "x (mm)".
 _DECORATION = re.compile(r"^[#%/\s]+|[(\[](?:m|s|rad)[)\]]\s*$|[\s_-]+")
 _LONGEST_HEADER = 256
 # The number of one of several columns stands last, or just before their unit.
@@ -38,7 +39,7 @@ class Match:
     @property
     def numbers(self) -> list[int]:
         """The number in each header of a numbered column. Empty if one header holds it all."""
-        keys = [key(header) for header in self.headers]
+        keys = [_bare(header) for header in self.headers]
         return [_number(k) for k in keys if self.column.numbered and _stem(k) != k]
 
     @property
@@ -68,6 +69,20 @@ def _key(header: str) -> str:
     return _DECORATION.sub("", unicodedata.normalize("NFKC", header).casefold())
 
 
+def _bare(header: str) -> str:
+    """The key without any unit: `q1_deg` is `q1`."""
+    unit = find_unit(header[:_LONGEST_HEADER])
+    return key(unit.rest if unit else header)
+
+
+def _is_called(header: str, name: str, numbered: bool) -> bool:
+    """Whether the header is the name, but for a unit that the name leaves open and, if `numbered`, a number."""
+    bare, (own, named) = _bare(header), (find_unit(text[:_LONGEST_HEADER]) for text in (header, name))
+    if named and not (own and own[:2] == named[:2]):
+        return False
+    return bare != _stem(bare) == _bare(name) if numbered else bare == _bare(name)
+
+
 def check_width(width: int, limits: Limits) -> None:
     if width > limits.max_columns:
         raise TooLarge(f"The table has more than {limits.max_columns:,} columns (max_columns).")
@@ -82,7 +97,7 @@ def match(headers: Sequence[str], wanted: Sequence[Column], options: ReadOptions
     for column in wanted:
         places = _candidates(column, headers, keys, options)
         if places:
-            places = _settle(column, places, headers, keys)
+            places = _settle(column, places, headers)
             clock = _unused_clock(headers, options) if [keys[i] for i in places] == ["date"] else None
             names = tuple(headers[i].strip() for i in places)
             matches.append(
@@ -124,23 +139,33 @@ def _lacking(headers: Sequence[str], wanted: Sequence[Column], options: ReadOpti
 
 
 def _candidates(column: Column, headers: Sequence[str], keys: list[str], options: ReadOptions) -> list[int]:
-    def called(names: Iterable[str]) -> list[int]:
+    def with_units(names: Sequence[str], numbered: bool = False) -> list[int]:
+        starts = tuple(map(_bare, names))
+        likely = (i for i, k in enumerate(keys) if k.startswith(starts))
+        return [i for i in likely if any(_is_called(headers[i], name, numbered) for name in names)]
+
+    def called(names: Sequence[str]) -> list[int]:
         stems = {key(name) for name in names}
         numbered = [i for i, k in enumerate(keys) if column.numbered and _stem(k) != k and _stem(k) in stems]
+        if column.numbered:
+            # A sliding joint has another unit than the rest, but `q1 (deg)` beside `q1` is a second copy.
+            found = {_bare(headers[i]) for i in numbered}
+            numbered += [i for i in with_units(names, True) if _bare(headers[i]) not in found]
         return numbered or [i for i, k in enumerate(keys) if k in stems]
 
     if (chosen := options.columns.get(column.name)) is not None:
-        return [i for i, header in enumerate(headers) if header.strip() == chosen] or called([chosen])
+        exact = [i for i, header in enumerate(headers) if header.strip() == chosen]
+        return exact or called([chosen]) or with_units([chosen])
     taken = {key(header) for header in options.columns.values()}
 
-    def free(names: Iterable[str]) -> list[int]:
-        return [i for i in called(names) if keys[i] not in taken]
+    def free(places: list[int]) -> list[int]:
+        return [i for i in places if keys[i] not in taken]
 
-    own = free([column.name])
+    own = free(called([column.name]))
     # Beside another column of times, a capital T is as likely to be a temperature.
     if column.type == "time" and any(headers[i].strip() == "T" for i in own):
-        return free(column.aliases) + own
-    return own or free(column.aliases)
+        return (free(called(column.aliases)) or free(with_units(column.aliases))) + own
+    return own or free(called(column.aliases)) or free(with_units([column.name, *column.aliases]))
 
 
 def _unused_clock(headers: Sequence[str], options: ReadOptions) -> str | None:
@@ -156,8 +181,9 @@ def _number(header_key: str) -> int:
     return int(_ITEM.findall(header_key)[0])
 
 
-def _settle(column: Column, places: list[int], headers: Sequence[str], keys: list[str]) -> list[int]:
+def _settle(column: Column, places: list[int], headers: Sequence[str]) -> list[int]:
     """The candidates in the order that they are read, if they make one column."""
+    keys = {i: _bare(headers[i]) for i in places}
     stems = {_stem(keys[i]) for i in places}
     if column.numbered and len(stems) == 1 and keys[places[0]] not in stems:
         numbered = sorted((_number(keys[i]), i) for i in places)

@@ -107,12 +107,16 @@ def _assumed_mark(text: pa.ChunkedArray, clues: Clues) -> str:
     if not (commas or points):
         return "."
     marks = clues.marks()
+    hints = set() if marks else clues.hints()
     if commas:
-        marks = marks | {","} if clues.semicolons else marks
-    elif not (marks or clues.semicolons):
+        marks = marks | hints | {","} if clues.semicolons else marks
+    elif not (marks or clues.semicolons or "," in hints):
         marks = {"."}
-    elif clues.measured and marks != {"."} and not having(r"^\s*[+-]?\d{1,3}\s*$").any():
-        marks = marks | {"."}
+    elif marks != {"."} and having(r"^\s*[+-]?\d{1,3}\s*$").any():
+        # 987 among the likes of 1.234 bears out a hint that the points set thousands apart.
+        marks = marks | (hints if "," in hints else set())
+    elif clues.measured:
+        marks = marks | hints | {"."}
     if len(marks) == 1 and not (commas and points):
         return min(marks)
     refuse(

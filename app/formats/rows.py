@@ -40,7 +40,7 @@ class Table:
         row_number: The number that the user sees for a row, from its index.
         source: In a workbook, and in a file saved from one, a date that has lost its format is a count of days.
         semicolons: They separate the cells.
-        unused: The other columns of a file with semicolons, which may show its decimal mark.
+        unused: The other columns of a file that commas do not separate, which may show its decimal mark.
     """
 
     matches: Sequence[Match]
@@ -52,8 +52,8 @@ class Table:
 
     @cached_property
     def decimal_marks(self) -> set[str]:
-        """Those that the columns of numbers show, or else the unused ones."""
-        from app.formats.arrow_cells import decimal_marks, decimals_among
+        """Those that the columns of numbers show."""
+        from app.formats.arrow_cells import decimal_marks
 
         numeric = (
             cells[:_TOP_ROWS] if found.column.type == "time" else cells
@@ -61,7 +61,13 @@ class Table:
             for cells in (self.cells[i] for i in found.places)
             if found.column.type != "text" and not isinstance(cells, Nested)
         )
-        return decimal_marks(numeric) or decimal_marks(decimals_among(c[:_TOP_ROWS]) for c in self.unused)
+        return decimal_marks(numeric)
+
+    @cached_property
+    def hinted_marks(self) -> set[str]:
+        from app.formats.arrow_cells import decimal_marks, decimals_among
+
+        return decimal_marks(decimals_among(cells[:_TOP_ROWS]) for cells in self.unused)
 
 
 def check_rows(count: int, limits: Limits, query: bool) -> None:
@@ -186,7 +192,8 @@ def _read(
     flat, width = (cells.cells, cells.width) if isinstance(cells, Nested) else (cells, 1)
     per_unit = stated_unit(header, column, (used for found in table.matches for used in found.headers))
     measured = unit_of(column) in ("m", "rad") and per_unit in (None, 1)
-    clues = Clues(lambda: table.decimal_marks, table.semicolons, measured, _MARKS.get(options.decimal or ""))
+    stated = _MARKS.get(options.decimal or "")
+    clues = Clues(lambda: table.decimal_marks, lambda: table.hinted_marks, table.semicolons, measured, stated)
     values: NDArray[Any]
     try:
         if column.type == "text":

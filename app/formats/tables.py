@@ -28,7 +28,7 @@ __all__ = [
 _PARQUET, _OLD_EXCEL = b"PAR1", b"\xd0\xcf\x11\xe0"
 _ARROW = (b"ARROW1\0\0", b"\xff\xff\xff\xff")  # A file and a stream.
 # A title such as [Export] may stand above a table. JSON under a comment or a code fence is refused as JSON.
-_JSON = re.compile(rb"\s*+(?:(?://|/\*|```)[^\r\n]*+\s*+)*+(?:\{|\[(?!\s*[A-Za-z]))")
+_JSON = re.compile(rb"\s*+(?:(?://|/\*|```)[^\r\n]*+\s*+)*+(?:\{|\[(?!\s*[A-Za-z]|\d+[-./:]\d+[-./:]))")
 _NUMBER = re.compile(r"-?\d{1,20}(?:\.\d*)?", re.A)
 # In a URL, a + that was not escaped arrives as a space.
 _LOST_PLUS = re.compile(r"(:\d\d(?:\.\d+)?) (?=\d\d(?::?\d\d)?$)")

@@ -109,8 +109,8 @@ def test_the_rest_of_the_file_settles_a_comma_before_three_digits():
         ("t;a\n1;12.345\n2;0.345\n", [12.345, 0.345]),
         ("t;a\n1;12.3450\n2;13.500\n", [12.345, 13.5]),
         ("t;a\n1.5;12.345\n", [12.345]),
-        ("t;a;volts\n1;12.345;3.3\n", [12.345]),
-        ("t;a;volts\n1;12.345;3,3\n", [12345]),
+        ("t\ta\tvolts\n1\t12.345\t3\n2\t987\t3,3\n", [12345, 987]),
+        ("t;a;volts\n1;12.345;3,3\n2;987;3,3\n", [12345, 987]),
         ("t;a\n1;12.345\n2;1.012.345\n", [12345, 1012345]),
         ("t\ta\n1,5\t987\n2,5\t2.345", [987, 2345]),
         (workbook([["t", "a"], ["1,5", 7], ["2,5", "2.000"]]), [7, 2000]),
@@ -119,6 +119,23 @@ def test_the_rest_of_the_file_settles_a_comma_before_three_digits():
 )
 def test_the_rest_of_the_file_settles_a_point_before_three_digits(data, expected):
     assert read(data).columns["a"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "t;a;week\n1;1.234;11.2024\n2;987;11.2024\n",
+        "t;a;sensors\n1;21.125;1,2\n2;21.375;1,2\n",
+        "t\ta\tsensors\n1\t21.125\t1,2\n",
+    ],
+)
+def test_an_unused_column_alone_does_not_settle_a_point_before_three_digits(data):
+    with pytest.raises(InvalidInput, match="decimals or thousands"):
+        read(data)
+
+
+def test_a_title_may_start_with_a_date_in_brackets():
+    assert_columns(read("[2024-03-04] log\nt,a\n1,2\n"), t=[1], a=[2])
 
 
 @pytest.mark.parametrize("mark", ".,")
@@ -269,7 +286,7 @@ def test_a_refusal_names_the_cause(data, message):
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        ("id,t,x (mm)\n1,1,1\n", {}, "column x is missing"),
+        ("id,t,x (px)\n1,1,1\n", {}, "holds no length"),
         ("id,t,x\n1,1,2e8\n", {}, "Row 2, column 'x'.*max_coordinate"),
         ('{"id": 1, "t": 1, "x": -2e8}', {}, "max_coordinate"),
         ("id,t,x\n1,1,yes\n", {}, "not a number"),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from app.formats.arm_frames import FRAME
-from app.formats.clouds import X, Y
+from app.formats.clouds import X, Y, read_cloud
 from app.formats.columns import TIME, Column, ReadOptions
 from app.formats.tables import read_upload
 from services.errors import InvalidInput
@@ -35,6 +35,8 @@ def read(column, header, value, write=lambda table: text(table, ";").encode()):
         ("h (µm)", 0.00125),
         ("h (km)", 1_250_000),
         ("Elevation (ft)", 381),
+        ("z (ft.)", 381),
+        ("Elev. ft.", 381),
         ("Elevation (ftUS)", 1250 * 1200 / 3937),
         ("elevation_US_ft", 1250 * 1200 / 3937),
         ("Elevation (survey feet)", 1250 * 1200 / 3937),
@@ -76,14 +78,70 @@ def test_a_size_is_not_taken_for_a_unit(header):
         read(Z, header, 12)
 
 
-def test_a_unit_may_follow_a_columns_number():
-    data = b"t,q2 (deg),q1 (deg),lidar_0 [mm],lidar_1 [mm]\n0,180,90,250,500\n"
-    with pytest.raises(InvalidInput, match="columns=q:HEADER, without its number"):
-        read_upload(data, FRAME["m"], ReadOptions())
-    chosen = ReadOptions(columns={"q": "q (deg)", "ranges": "lidar [mm]"})
-    columns = read_upload(data, FRAME["m"], chosen).columns
+@pytest.mark.parametrize("header", ["Elevation (NAVD88 ft)", "Elevation ft MSL", "elev_mm_datum"])
+def test_a_unit_among_other_words_is_not_taken_for_metres(header):
+    with pytest.raises(InvalidInput, match="may hold its unit"):
+        read(Z, header, 12)
+
+
+@pytest.mark.parametrize(
+    ("headers", "chosen"),
+    [
+        ("q2 (deg),q1 (deg),lidar_0 [mm],lidar_1 [mm]", {}),
+        ("q2 (deg),q1 (deg),lidar_0 [mm],lidar_1 [mm]", {"q": "q (deg)", "ranges": "lidar [mm]"}),
+        ("q2_deg,q1_deg,lidar_0_mm,lidar_1_mm", {}),
+        ("j2_deg,j1_deg,lidar_0_mm,lidar_1_mm", {"q": "j_deg"}),
+        ("j2_deg,j1_deg,lidar_mm_0,lidar_mm_1", {"q": "j"}),
+    ],
+)
+def test_a_unit_may_follow_a_columns_number(headers, chosen):
+    data = f"t,{headers}\n0,180,90,250,500\n".encode()
+    columns = read_upload(data, FRAME["m"], ReadOptions(columns=chosen)).columns
     np.testing.assert_allclose(columns["q"], [[np.pi / 2, np.pi]])
     assert columns["ranges"].tolist() == [[0.25, 0.5]]
+
+
+def test_numbered_columns_may_differ_in_unit_and_a_second_copy_is_left_out():
+    data = b"t,q1,q1 (deg),q2 (mm),dq1 (rad/s),dq2 (mm/s),lidar_0 (m),lidar_1 (cm)\n0,1,57,90,2,30,1,50\n"
+    columns = read_upload(data, FRAME["m"], ReadOptions()).columns
+    assert [columns[name][0].tolist() for name in ("q", "dq", "ranges")] == [[1, 0.09], [2, 0.03], [1, 0.5]]
+
+
+@pytest.mark.parametrize(("headers", "z"), [("w,z (mm)", 2.5), ("w,z_mm", 2.5), ("z,z (mm)", 7)])
+def test_an_optional_column_is_found_with_its_unit_unless_it_is_there_without(headers, z):
+    optional = Column("z", "coordinate", required=False)
+    assert read_upload(f"x,{headers}\n1,7,2500\n".encode(), [X, optional], ReadOptions()).columns["z"] == [z]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize("header", ["x (mm)|y (mm)|z (mm)", "# x (mm)|y (mm)|z (mm)", "x_mm|y_mm|z_mm|"])
+def test_a_clouds_header_gives_its_units(header, separator):
+    data = f"{header}\n1000|2000|3000{'|' * header.endswith('|')}\n".replace("|", separator)
+    assert [axis.item() for axis in read_cloud(data.encode(), ReadOptions()).columns.values()] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("required", [True, False])
+@pytest.mark.parametrize("title", ["# a first scan", "# my first scan", "Survey of the north yard"])
+def test_a_title_above_bare_points_is_no_header(title, required):
+    z = Column("z", "coordinate", required=required)
+    assert read_cloud(f"{title}\n1 2 3\n".encode(), ReadOptions(), z).columns["z"] == [3]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "Point,Northing,Easting,Elev,\n1,5000.1,2000.2,100.3,\n",
+        "Point,N,E,Z,Desc\n1,5000.1,2000.2,100.3,\n2,5000.1,2000.2,100.3,kerb\n",
+        "Point ID\tEast Coord\tNorth Coord\tElev\n1\t2000\t3000\t100\n",
+        "Easting (ft)\tNorthing (ft)\tElev (ft)\n1000\t2000\t3000\n",
+        "E (ft) N (ft) Elev (ft)\n1000 2000 3000\n",
+        "# Northing,Easting,Elev\n1000,2000,3000\n",
+        "x\ty\tz\n512.345\t4.512.345\t123\n",
+    ],
+)
+def test_a_cloud_is_not_read_by_position_or_in_the_wrong_unit_under_a_header(data):
+    with pytest.raises(InvalidInput, match=r"is missing|decimals or thousands"):
+        read_cloud(data.encode(), ReadOptions())
 
 
 def test_px_beside_py_is_a_position():
