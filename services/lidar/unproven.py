@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from services.arrays import Bools, Columns, Floats
+from services.arrays import Bools, Columns, Floats, Ints
 from services.lidar.log import time_order
 from services.lidar.network import Scaling
 from services.lidar.settings import LidarSettings
@@ -20,6 +20,8 @@ AT_REST = 0.05
 # A sensor has failed in those of the log's parts in which it measures nothing, if the arm is back there at poses
 # at which it usually did: in this share of their frames, to within this much in scaled joint positions.
 PARTS, REVISITED, SAME_POSE, EXPECTED_SHARE = 8, 0.1, 0.35, 0.5
+# The same goes for the log's end, from the sensor's last measurement on, if it revisits this many frames.
+LEAST_POSES = 30
 # The log is thinned to about this many frames.
 ENOUGH_FRAMES = 20_000
 
@@ -40,20 +42,40 @@ def find_unproven(observations: Columns, settings: LidarSettings) -> Bools:
 
 def _failed(ranges: Floats, q: Floats, settings: LidarSettings) -> bool:
     """Whether it measured nothing throughout, or in a part of the log in which it should have."""
-    parts = np.array_split(np.arange(len(q)), PARTS)
-    joints = _moving_joints(q)
-    idle = [
-        part for part in parts if not _measures(ranges[part], 2 * _moving_joints(q[part]) > joints, settings)
-    ]
+    rows, joints = np.arange(len(q)), _moving_joints(q)
+    saw = (ranges > COVERED * settings.per_metre) & (ranges < settings.range_max)
+
+    def is_roaming(part: Ints) -> bool:
+        return 2 * _moving_joints(q[part]) > joints
+
+    def is_idle(part: Ints) -> bool:
+        return not _measures(ranges[part], is_roaming(part), settings)
+
+    idle = list(filter(is_idle, np.array_split(rows, PARTS)))
     if len(idle) == PARTS or not _measures(ranges, joints > 0, settings):
         return True
-    if not idle:
+    if idle:
+        before = _same_poses(q, np.concatenate(idle))
+        if len(before) > REVISITED * sum(map(len, idle)) and saw[before].mean() > EXPECTED_SHARE:
+            return True
+    end = rows[_last_measurement(ranges, saw) + 1 :]
+    if len(end) < max(LEAST_POSES, LEAST_SHARE * len(q)) or not (is_roaming(end) and is_idle(end)):
         return False
-    x, busy = Scaling.of(q)(q), np.setdiff1d(np.arange(len(q)), np.concatenate(idle))
-    saw = (ranges[busy] > COVERED * settings.per_metre) & (ranges[busy] < settings.range_max)
-    distance, nearest = KDTree(x[busy]).query(x[np.concatenate(idle)], distance_upper_bound=SAME_POSE)
-    before = saw[nearest[np.isfinite(distance)]]
-    return len(before) > REVISITED * len(distance) and bool(before.mean() > EXPECTED_SHARE)
+    before = _same_poses(q, end)
+    return len(np.unique(before)) >= LEAST_POSES and bool(saw[before].mean() > EXPECTED_SHARE)
+
+
+def _last_measurement(ranges: Floats, saw: Bools) -> int:
+    """The frame after which new readings are no more than ghosts."""
+    new = saw & (ranges != np.roll(ranges, 1))
+    return int(np.argmax(np.cumsum(new - 2 * LEAST_SHARE)))
+
+
+def _same_poses(q: Floats, idle: Ints) -> Ints:
+    """For each idle frame that has one, the other frame that is at its pose."""
+    x, busy = Scaling.of(q)(q), np.setdiff1d(np.arange(len(q)), idle)
+    distance, nearest = KDTree(x[busy]).query(x[idle], distance_upper_bound=SAME_POSE)
+    return busy[nearest[np.isfinite(distance)]]
 
 
 def _moving_joints(q: Floats) -> int:
@@ -61,7 +83,9 @@ def _moving_joints(q: Floats) -> int:
 
 
 def _measures(ranges: Floats, moved: bool, settings: LidarSettings) -> bool:
-    uncovered = np.isfinite(ranges) & (ranges > COVERED * settings.per_metre)
+    cover = COVERED * settings.per_metre
+    # The noise of a covered sensor reaches past the cover.
+    uncovered = np.isfinite(ranges) & (ranges > cover * (1 + (np.mean(ranges <= cover) > 0.5)))
     values, counts = np.unique(ranges[uncovered], return_counts=True)
     near, far = counts[values < settings.range_max], counts[values >= settings.range_max]
     frozen = moved and len(near) == 1

@@ -31,6 +31,7 @@ def with_last_sensor(frames, readings):
         pytest.param(np.r_[0.7, 1.2, np.full(FRAMES - 2, np.inf)], True, id="ghosts"),
         pytest.param(-np.inf, True, id="too close"),
         pytest.param(rng.normal(0.02, 0.003, FRAMES), True, id="taped over"),
+        pytest.param(rng.normal(0.035, 0.01, FRAMES), True, id="taped over, and noisy"),
         pytest.param(0.8, True, id="frozen"),
         pytest.param(rng.normal(0.08, 0.003, FRAMES), False, id="sees its own link"),
         pytest.param(rng.normal(5, 0.05, FRAMES).round(2), False, id="sees a wall past range_max"),
@@ -46,7 +47,9 @@ def test_a_sensor_is_unproven_unless_it_measured_something(frames, readings, unp
 
 @pytest.mark.parametrize("reading", [np.nan, -np.inf, 0.8])
 @pytest.mark.parametrize(
-    "spell", [slice(600, None), slice(2000), slice(2000, 3500)], ids=["end", "start", "middle"]
+    "spell",
+    [slice(600, None), slice(2000), slice(2000, 3500), slice(200, None), slice(-300, None)],
+    ids=["end", "start", "middle", "all but the first moments", "the last moments"],
 )
 def test_a_sensor_that_failed_for_part_of_the_log_is_unproven(clean, spell, reading):
     ranges = clean.frames["ranges"].copy()
