@@ -87,11 +87,12 @@ def screen(t: Floats, a: Floats, values: Values, clock: Clock, known: list[float
 
 
 def _newly_usual(a: Floats, usable: Bools) -> Bools:
-    """The wild values that make up a fifth of the newest rows, unless they are one value, such as an error code."""
+    """The wild values that make up a fifth of the newest rows, unless most are one value: an error code."""
     wild, found = np.flatnonzero(~usable), np.zeros(len(a), bool)
     dense = np.flatnonzero(np.arange(len(wild), 0, -1) >= (len(a) - wild) / 5)
-    if dense.size and np.ptp(a[wild[dense[0] :]]):
-        found[wild[dense[0] :]] = True
+    if dense.size:
+        run = wild[dense[0] :]
+        found[run] = np.unique(a[run], return_counts=True)[1].max() <= len(run) / 2
     return found
 
 

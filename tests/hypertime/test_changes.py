@@ -134,3 +134,14 @@ def test_a_ramp_without_a_rhythm_keeps_a_narrow_interval():
     forecast = fitted({"t": t, "a": a}).predict(t[-1:] + 30 * DAY)
     assert forecast["mean"] == pytest.approx(75, abs=0.2)
     assert forecast["std"] < 0.5
+
+
+@pytest.mark.parametrize(("values", "code"), [("continuous", -127), ("count", 65535)])
+@pytest.mark.parametrize(("row", "share"), [(-45, 0.3), (-16, 0.5)], ids=["a glitch", "a row half averaged"])
+def test_an_error_code_is_no_step_beside_another_wild_value(values, code, row, share):
+    t = regular(60, 300)
+    a = np.random.default_rng(0).normal(21, 1, len(t)).round()
+    a[-15:], a[row] = code, round(share * code)
+    model = fitted({"t": t, "a": a}, values=values)
+    assert (model.report["steps"], model.report["ignored"]) == ([], 16)
+    assert model.predict(t[-1:] + 7 * DAY)["mean"] == pytest.approx(21, abs=0.2)
