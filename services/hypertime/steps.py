@@ -118,7 +118,7 @@ def _find_steps(t: Floats, a: Floats, clock: Clock, scale: bool) -> Steps:
         over = move.sign * np.median((y - halfway)[-LEAST_BINS:]) < 0
         lasted = at <= when[-LEAST_BINS] and not over
         known = (np.abs(steps.times - at) < when[move.stop - 1] - when[move.start]).any()
-        if known or not lasted or _may_be_a_weekend(when, hour, at):
+        if known or not lasted or _may_be_a_weekend(when, clock, at):
             break
         steps = steps.with_one_more(at, _measure(when, y, hour, at, scale)[1])
     return steps
@@ -202,9 +202,15 @@ def _busiest_week(t: Floats, y: Floats) -> float:
     return float(np.max(np.bincount(week, y) / np.maximum(rows, np.median(rows))))
 
 
-def _may_be_a_weekend(t: Floats, hour: Ints, at: float) -> bool:
+def _may_be_a_weekend(t: Floats, clock: Clock, at: float) -> bool:
     """The one weekend of a first week is for the search for periods to judge."""
-    before, after = at - t[0], t[-1] - at
-    shorter = hour[t < at] if before < after else hour[t >= at]
-    early = min(before, after) > DAY and max(before, after) < WEEK and before + after >= FIRST_WEEK
-    return bool(early and np.mean(shorter >= 24) > 0.4)
+    before, after, local = at - t[0], t[-1] - at, clock.local(t)
+    if max(before, after) >= WEEK:
+        return False
+    weekend, new = usual_hour(local) >= 24, t >= at
+    # It may still be going on: sites close from Friday noon, and open by Monday noon.
+    closed = (usual_hour(local + DAY / 2) >= 24) | (usual_hour(local - DAY / 2) >= 24)
+    if closed[new].all() and weekend[~new].mean() < 0.5:
+        return True
+    shorter = weekend[~new] if before < after else weekend[new]
+    return bool(min(before, after) > DAY and before + after >= FIRST_WEEK and shorter.mean() > 0.4)

@@ -145,3 +145,16 @@ def test_an_error_code_is_no_step_beside_another_wild_value(values, code, row, s
     model = fitted({"t": t, "a": a}, values=values)
     assert (model.report["steps"], model.report["ignored"]) == ([], 16)
     assert model.predict(t[-1:] + 7 * DAY)["mean"] == pytest.approx(21, abs=0.2)
+
+
+@pytest.mark.parametrize("values", ["count", "continuous"])
+@pytest.mark.parametrize(
+    ("first_day", "closes", "now"), [(0, 5, 5.3), (0, 5, 5.6), (0, 5, 5.95), (0, 4.75, 4.95), (3, 5, 5.6)]
+)
+def test_a_first_weekend_that_has_just_begun_is_no_step(values, first_day, closes, now):
+    t = regular(now - first_day, 600, START + first_day * DAY)
+    a = np.random.default_rng(0).poisson(np.where(t < START + closes * DAY, 20, 0.2))
+    model = fitted({"t": t, "a": a * 1.0}, values=values)
+    monday = model.predict(np.array([START + 7.5 * DAY]), levels=[0.95])
+    assert model.report["steps"] == []
+    assert monday["quantiles"][0] >= 18
