@@ -23,7 +23,7 @@ from services.hypertime.rhythm import Rhythm, fit_rhythm
 from services.hypertime.settings import Settings, Values, check, kind_of_values
 from services.hypertime.shape import Table, fit_shape, least_of, tabulate_binary
 from services.hypertime.spread import fit_spread
-from services.hypertime.steps import screen
+from services.hypertime.step_search import screen
 
 # The sizes of the Gaussian mixtures: one for the broad shape, one for sharp edges.
 CLUSTERS = (8, 24)
@@ -50,6 +50,12 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
     least, centre = least_of(a, values), float(a.mean()) if values == "continuous" else 0.0
     a = a - centre
     history = bin_history(t, a, clock, settings.periods)
+    bins = np.repeat(np.arange(len(history.t)), history.rows.astype(int))
+    scatter = history
+    worth: Floats = np.ones(len(t))
+    if weights := steps.weights(t):
+        history, scatter = (history.reweighted(bins, a, each) for each in weights)
+        worth = weights[1]
     progress(0.1)
 
     periods, _, lines = structure = find_structure(history.patient(), values, settings.periods)
@@ -57,15 +63,14 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
     # A stretch needs a rhythm to act on, and would act on a step too.
     level, rhythm = _follow_drift(history, structure, values, bool(periods) and not len(steps.times))
     progress(0.7)
-    bins = np.repeat(np.arange(len(history.t)), history.rows.astype(int))
     mean = _Mean(t, bins, clock, rhythm, level, lines)
-    table = _describe_misses(history, a, mean, values, least)
+    table = _describe_misses(scatter, a, worth, mean, values, least)
 
     def forecast(rows: Ints, without: Ints) -> tuple[Floats, Floats]:
         value, cell = mean.held_out(rows, without)
         return value, table.spread[cell] * level.factor(t[rows])
 
-    whole = steps.restore(level, t[-1])
+    whole = steps.restore(level, t[-1], centre)
     return Model(
         values=values,
         timezone=settings.timezone,
@@ -76,7 +81,7 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
         level=whole.knots,
         sensitivity=(whole.base, whole.slope),
         lines=tuple(map(tuple, np.column_stack(lines).tolist())),
-        lags=fit_lags(t, a, (history.weight / history.rows)[bins], values == "count", forecast),
+        lags=fit_lags(t, a, worth * (history.weight / history.rows)[bins], values == "count", forecast),
         newest=newest,
         report={
             "values": values,
@@ -85,7 +90,7 @@ def _fit_default(t: Floats, a: Floats, values: Values, settings: Settings, progr
             "steps": steps.times.tolist(),
             "rows": len(t),
             "ignored": uploaded - len(t),
-            **_validation(a, mean),
+            **_validation(a, worth, mean),
         },
     )
 
@@ -127,8 +132,10 @@ class _Mean:
         return self.level.remove(t, a - self.lines.at(t))
 
 
-def _describe_misses(history: History, a: Floats, mean: _Mean, values: Values, least: float) -> Table:
-    """Tabulate the rhythm with the spread and shape of the values around it."""
+def _describe_misses(
+    history: History, a: Floats, worth: Floats, mean: _Mean, values: Values, least: float
+) -> Table:
+    """Tabulate the rhythm with the spread and shape of the values around it. Each value counts as `worth` rows."""
     rhythm = mean.rhythm
     # Where nobody has looked, the rhythm could be anywhere in its range.
     unknown, usual = unseen(rhythm.torus, history), history.mean(rhythm.held_out)
@@ -137,7 +144,7 @@ def _describe_misses(history: History, a: Floats, mean: _Mean, values: Values, l
         # Half a row of each state, by Jeffreys' prior.
         return tabulate_binary((len(a) * table + 0.5) / (len(a) + 1), least)
     miss = mean.steady(history.t, history.a) - rhythm.held_out
-    within = np.bincount(mean.bin, (a - history.a[mean.bin]) ** 2) / history.rows
+    within = np.bincount(mean.bin, worth * (a - history.a[mean.bin]) ** 2) / history.rows
     square = miss**2 + within / mean.level.factor(history.t) ** 2
     spread, held_out_spread = fit_spread(history, square, rhythm, values, least)
     rows = sample(len(a), SHAPE_ROWS)
@@ -148,7 +155,7 @@ def _describe_misses(history: History, a: Floats, mean: _Mean, values: Values, l
     )
     misses = Misses(
         a=mean.steady(mean.t[rows], a[rows]),
-        weight=(history.patient().weight / history.rows)[bins],
+        weight=worth[rows] * (history.patient().weight / history.rows)[bins],
         mean=rhythm.held_out[bins],
         spread=held_out_spread[bins],
         independent=float(np.clip(independent, 1, len(a))),
@@ -157,13 +164,15 @@ def _describe_misses(history: History, a: Floats, mean: _Mean, values: Values, l
     return fit_shape(values, misses, table, spread, least)
 
 
-def _validation(a: Floats, mean: _Mean) -> Json:
+def _validation(a: Floats, worth: Floats, mean: _Mean) -> Json:
     """The squared error on held-out days, and that of the plain mean. Level and lines did see those days."""
     rows = sample(len(a), REPORT_ROWS)
-    held_out = (
-        float(np.mean((a[rows] - mean.held_out(rows, rows)[0]) ** 2)) if mean.rhythm.fold.any() else None
-    )
-    return {"held_out_mse": held_out, "variance": float(a[rows].var())}
+    a, share = a[rows], worth[rows] / worth[rows].sum()
+    held_out = float(share @ (a - mean.held_out(rows, rows)[0]) ** 2) if mean.rhythm.fold.any() else None
+    return {
+        "held_out_mse": held_out,
+        "variance": float(share @ (a - np.average(a, weights=worth[rows])) ** 2),
+    }
 
 
 def _fit_published(t: Floats, a: Floats, values: Values, settings: Settings, progress: Progress) -> Model:

@@ -58,6 +58,13 @@ class History:
         age = cls(t, local, a, rows, rows, block).age()
         return cls(t, local, a, rows, rows * 0.5 ** (age / max(age[0] / 5, 14 * DAY)), block)
 
+    def reweighted(self, bins: Ints, a: Floats, worth: Floats) -> Self:
+        """The same bins, where each observation, given by its bin and value, counts as `worth` rows."""
+        rows = np.bincount(bins, worth).astype(float)
+        return replace(
+            self, a=np.bincount(bins, worth * a) / rows, rows=rows, weight=self.weight * rows / self.rows
+        )
+
     def patient(self) -> Self:
         """The same history, forgotten half as fast."""
         return replace(self, weight=np.sqrt(self.rows * self.weight))

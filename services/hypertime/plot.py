@@ -10,7 +10,7 @@ from services.arrays import Columns, Floats
 from services.hypertime.clock import DAY, HOUR, WEEK
 from services.hypertime.history import in_order, main_stretch, run_numbers
 from services.hypertime.model import Model
-from services.hypertime.steps import screen
+from services.hypertime.step_search import screen
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

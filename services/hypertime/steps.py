@@ -7,48 +7,76 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from services.arrays import Bools, Floats, Ints
-from services.hypertime.calendar import USUAL_HOURS, usual_hour
-from services.hypertime.clock import DAY, HOUR, WEEK, Clock
-from services.hypertime.history import FIRST_WEEK, main_stretch, run_numbers, tame
-from services.hypertime.level import MIN_FACTOR, STEADY, Level
-from services.hypertime.settings import Values
+from services.arrays import Floats
+from services.hypertime.clock import DAY
+from services.hypertime.level import STEADY, Level
 
-MAX_STEPS = 3
-# A step has lasted this many bins: an hour, or as many rows where they are rarer.
-LEAST_BINS, BIN = 5, HOUR / 5
-# It is this many times as large as any earlier move, of which there were at least so many.
-UNPRECEDENTED, PRECEDENTS = 2.5, 8
+# In the spread, all rows from before a change of swing weigh this share of those since.
+EARLIER_SHARE = 0.1
+# The slope that gives the past its swing lets later drift change the swing by no more than this share.
+MAX_STRETCH = 0.2
 
 
 class Steps(NamedTuple):
-    """`levels[i]` holds up to `times[i]`, and the last from then on. They scale counts, and add to other values."""
+    """Up to `times[i]`, and last from then on, a value is `factors[i]` times a steady one, plus `offsets[i]`.
+
+    Attributes:
+        counts: Counts have no offsets. Other values have factors only where their swing changed.
+    """
 
     times: Floats
-    levels: Floats
-    scale: bool
+    factors: Floats
+    offsets: Floats
+    counts: bool
 
     @classmethod
-    def none(cls, scale: bool) -> Self:
-        return cls(np.zeros(0), np.array([float(scale)]), scale)
+    def none(cls, counts: bool) -> Self:
+        return cls(np.zeros(0), np.ones(1), np.zeros(1), counts)
 
     def with_one_more(self, at: float, size: float) -> Self:
         """Values are brought to the newest level, and counts to the highest: scaling down would hide their noise."""
         times = np.sort(np.append(self.times, at))
-        levels, later = self.at(np.append(-np.inf, times)), np.append(False, times >= at)
-        levels = levels * size**later if self.scale else levels + size * later
-        return self._replace(times=times, levels=levels / levels.max() if self.scale else levels - levels[-1])
+        (factors, offsets), earlier = self.at(np.append(-np.inf, times)), np.append(True, times < at)
+        if self.counts:
+            factors = factors / size**earlier
+            return self._replace(times=times, factors=factors / factors.max(), offsets=offsets)
+        return self._replace(times=times, factors=factors, offsets=offsets - size * factors * earlier)
 
-    def at(self, t: Floats) -> Floats:
-        return self.levels[np.searchsorted(self.times, t, side="right")]
+    def rescaled(self, step: int, ratio: float, size: float) -> Self:
+        """Steady values before a step are divided by `ratio`, and then raised by `size`."""
+        earlier = np.arange(len(self.factors)) <= step
+        factors = self.factors * ratio**earlier
+        return self._replace(factors=factors, offsets=self.offsets - size * factors * earlier)
+
+    def at(self, t: Floats) -> tuple[Floats, Floats]:
+        spell = np.searchsorted(self.times, t, side="right")
+        return self.factors[spell], self.offsets[spell]
 
     def remove(self, t: Floats, a: Floats) -> Floats:
         if not len(self.times):
             return a
-        return a / self.at(t) if self.scale else a - self.at(t)
+        factor, offset = self.at(t)
+        return (a - offset) / factor
 
-    def restore(self, level: Level, now: float) -> Level:
-        """Add the steps to a level that was fitted without them. Unless they scale, its `slope` must be 0."""
+    def weights(self, t: Floats) -> tuple[Floats, Floats] | None:
+        """What each row is worth to the mean and to the spread, unless all are alike. The newest are worth 1."""
+        if np.all(self.factors == self.factors[-1]):
+            return None
+        factor = self.at(t)[0] / self.factors[-1]
+        # Scaling a row up scales its noise: the variance grows by the factor for a count, else by its square.
+        precision = np.minimum(factor, 1) ** (1 if self.counts else 2)
+        if self.counts:
+            return precision, precision**2
+        # Noise need not change as the swing does.
+        since = factor == 1
+        share = min(EARLIER_SHARE * since.sum() / max(np.sum(~since), 1), 1)
+        return precision, precision * np.where(since, 1, share)
+
+    def restore(self, level: Level, now: float, centre: float) -> Level:
+        """Add the steps to a level that was fitted without them, on values less `centre`.
+
+        Unless the values are counts, the level's `slope` must be 0.
+        """
         if not len(self.times):
             return level
         age = max(now - self.times[-1], 1e-3)
@@ -56,161 +84,22 @@ class Steps(NamedTuple):
         t = np.unique(
             np.concatenate([level.knots[:, 0], np.nextafter(self.times, -np.inf), self.times, ahead])
         )
-        drift = level.at(t)
-        doubt = 0 * t if level is STEADY else np.interp(t, level.knots[:, 0], level.knots[:, 2])
-        if self.scale:
-            drift, doubt = level.factor(t) * self.at(t) - 1, doubt * self.at(t) ** 2
+        factor, offset = self.at(t)
+        doubt = factor**2 * (0 if level is STEADY else np.interp(t, level.knots[:, 0], level.knots[:, 2]))
+        if self.counts:
+            levels, drift, base, slope = self.factors, level.factor(t) * factor - 1, 0.0, 1.0
         else:
-            drift = drift + self.at(t)
+            levels = self.offsets + (self.factors - 1) * centre
+            drift = factor * level.at(t) + offset + (factor - 1) * centre
+            base, slope = 1.0, self._slope(levels, drift[t >= self.times[-1]])
         # A step that is hours old may yet be taken back, so the forecast reaches to the old level.
-        horizon, size = np.maximum(t - now, 0), self.levels[-1] - self.levels[-2]
+        horizon, size = np.maximum(t - now, 0), levels[-1] - levels[-2]
         doubt += 0.5 * size**2 * horizon / (horizon + age) * np.exp(-age / DAY)
-        return Level(np.column_stack([t, drift, doubt]), 1.0 - self.scale, 1.0 * self.scale)
+        return Level(np.column_stack([t, drift, doubt]), base, slope)
 
-
-def screen(t: Floats, a: Floats, values: Values, clock: Clock, known: list[float]) -> tuple[Bools, Steps]:
-    """Tell steps from wild values. Returns the rows to fit, and the steps."""
-    usable, steps = tame(t, a, values, clock, known), Steps.none(values == "count")
-    if values == "binary":
-        return usable, steps
-    rows = np.flatnonzero(usable | _newly_usual(a, usable))
-    rows = rows[main_stretch(t[rows])]
-    steps = _find_steps(t[rows], a[rows], clock, steps.scale)
-    if not len(steps.times):
-        return usable, steps
-    if steps.scale and np.mean(a[t < steps.times[0]] > 0) < 0.01:
-        # No factor leads up from silence, so the history starts where the counts do.
-        rows, usable = t >= steps.times[0], np.zeros(len(t), bool)
-        usable[rows], steps = screen(t[rows], a[rows], values, clock, known)
-        return usable, steps
-    return tame(t, steps.remove(t, a), values, clock, known), steps
-
-
-def _newly_usual(a: Floats, usable: Bools) -> Bools:
-    """The wild values that make up a fifth of the newest rows, unless most are one value: an error code."""
-    wild, found = np.flatnonzero(~usable), np.zeros(len(a), bool)
-    dense = np.flatnonzero(np.arange(len(wild), 0, -1) >= (len(a) - wild) / 5)
-    if dense.size:
-        run = wild[dense[0] :]
-        found[run] = np.unique(a[run], return_counts=True)[1].max() <= len(run) / 2
-    return found
-
-
-def _find_steps(t: Floats, a: Floats, clock: Clock, scale: bool) -> Steps:
-    steps = Steps.none(scale)
-    bins = run_numbers((t - t[0]) // (min(BIN, (t[-1] - t[0]) / 400) or 1.0))
-    if bins[-1] < PRECEDENTS * LEAST_BINS:
-        return steps
-    rows = np.bincount(bins)
-    when, raw = t[np.cumsum(rows) - rows], np.bincount(bins, a) / rows
-    # Medians would lose most of a rare count's events.
-    means = np.minimum(raw, _without_spikes(raw).max()) if scale else _without_spikes(raw)
-    for _ in range(MAX_STEPS):
-        y = steps.remove(when, means)
-        if not (move := _lasting_move(when, np.sqrt(y) if scale else y)):
-            break
-        hour = usual_hour(clock.local(when))
-        usual, size = _measure(when, y, hour, when[move.middle], scale)
-        # Now that it is known what to expect on either side, find the very row.
-        halfway = (usual * size**0.5 if scale else usual + size / 2)[hour]
-        near = slice(*np.searchsorted(bins, [move.start, move.stop]))
-        at = t[near][_crossing(move.sign * np.sign(steps.remove(t[near], a[near]) - halfway[bins[near]]))]
-        over = move.sign * np.median((y - halfway)[-LEAST_BINS:]) < 0
-        lasted = at <= when[-LEAST_BINS] and not over
-        known = (np.abs(steps.times - at) < when[move.stop - 1] - when[move.start]).any()
-        if known or not lasted or _may_be_a_weekend(when, clock, at):
-            break
-        steps = steps.with_one_more(at, _measure(when, y, hour, at, scale)[1])
-    return steps
-
-
-def _without_spikes(y: Floats) -> Floats:
-    """The median of each three in a row."""
-    inner = np.clip(y[1:-1], np.minimum(y[:-2], y[2:]), np.maximum(y[:-2], y[2:]))
-    return np.concatenate([inner[:1], inner, inner[-1:]])
-
-
-class _Move(NamedTuple):
-    """The bins around a step, about where it lies among them, and whether it goes up (1) or down (−1)."""
-
-    start: int
-    middle: int
-    stop: int
-    sign: float
-
-
-def _lasting_move(t: Floats, y: Floats) -> _Move | None:
-    """Compare the means of successive hours, then of longer spells, in which less of the rhythm is left."""
-    total, daily = np.append(0, np.cumsum(y - y[0])), round(len(t) / (run_numbers(t // DAY)[-1] + 1))
-    for width in (LEAST_BINS, 4 * LEAST_BINS, max(daily, LEAST_BINS)):
-        early = PRECEDENTS * width
-        if len(y) < early + 2 * width:
-            continue
-        mean = (total[width:] - total[:-width]) / width
-        moves = mean[width:] - mean[:-width]
-        sizes = np.abs(moves)
-        precedent = np.maximum.accumulate(sizes)[early - 2 * width : -2 * width] + 1e-9 * np.ptp(y)
-        novel = sizes[early:] * (sizes[early:] > UNPRECEDENTED * precedent)
-        if not novel.any():
-            continue
-        i = early + int(novel.argmax())
-        halfway, sign = mean[i] + moves[i] / 2, np.sign(moves[i])
-        # It leads away from the usual level, and is never taken back.
-        if sign * (np.median(mean[:i]) - halfway) < 0 < (sign * (mean[i + width :] - halfway)).min():
-            stop = i + 2 * width
-            return _Move(i, min(i + _crossing(sign * (y[i:stop] - y[0] - halfway)), stop - 2), stop, sign)
-    return None
-
-
-def _crossing(y: Floats) -> int:
-    """Where values go from mostly negative to mostly positive."""
-    return int(np.argmin(np.cumsum(y) - y))
-
-
-def _measure(t: Floats, y: Floats, hour: Ints, at: float, scale: bool) -> tuple[Floats, float]:
-    """Compare the weeks before and after a step. Returns each usual hour's old mean, and the step's size."""
-    first = int(np.searchsorted(t, at))
-    busiest = _busiest_week(t[:first], y[:first])
-    start, stop = np.searchsorted(t, [t[first - 2] - WEEK, t[first + 1] + WEEK], side="right")
-    # The two bins at the step may hold rows from both sides.
-    near = np.r_[min(start, first - 2) : first - 1, first + 1 : stop]
-    t, y, hour, new = t[near] - at, y[near], hour[near], t[near] >= at
-    mean, rows = y[~new].mean(), np.bincount(hour[~new], minlength=USUAL_HOURS)
-    usual = mean + np.bincount(hour[~new], y[~new] - mean, USUAL_HOURS) / np.maximum(rows, 1)
-    if scale:
-        usual = np.maximum(usual, 1e-3)
-        expected = usual[hour[new]].mean()
-        change = y[new].mean() - expected
-        # A rise in the quiet hours does not show that the busy ones have grown in proportion.
-        ratio = 1 + change / max(expected, mean * (change > 0))
-        if change > 0 and busiest > 2 * mean:
-            # The week before was a lull. Its factor would lift the weeks before it far over the new level.
-            ratio = max((mean + change) / busiest, 1)
-        return usual, max(ratio, MIN_FACTOR)
-    # A trend through both weeks is no part of the step, and each hour's own offset is drawn to 0 as by one bin.
-    x = np.column_stack(
-        [new, np.ones(len(t)), t / np.ptp(t), (t / np.ptp(t)) ** 2, np.eye(USUAL_HOURS)[hour]]
-    )
-    ridge = np.diag([0, 0, 1e-6, 1e-6, *[1] * USUAL_HOURS])
-    return usual, np.linalg.solve(x.T @ x + ridge, x.T @ (y - mean))[0]
-
-
-def _busiest_week(t: Floats, y: Floats) -> float:
-    """The highest weekly mean. A week with few bins counts as if it had the usual number."""
-    week = run_numbers((t[-1] - t) // WEEK)
-    rows = np.bincount(week)
-    return float(np.max(np.bincount(week, y) / np.maximum(rows, np.median(rows))))
-
-
-def _may_be_a_weekend(t: Floats, clock: Clock, at: float) -> bool:
-    """The one weekend of a first week is for the search for periods to judge."""
-    before, after, local = at - t[0], t[-1] - at, clock.local(t)
-    if max(before, after) >= WEEK:
-        return False
-    weekend, new = usual_hour(local) >= 24, t >= at
-    # It may still be going on: sites close from Friday noon, and open by Monday noon.
-    closed = (usual_hour(local + DAY / 2) >= 24) | (usual_hour(local - DAY / 2) >= 24)
-    if closed[new].all() and weekend[~new].mean() < 0.5:
-        return True
-    shorter = weekend[~new] if before < after else weekend[new]
-    return bool(min(before, after) > DAY and before + after >= FIRST_WEEK and shorter.mean() > 0.4)
+    def _slope(self, levels: Floats, later_drift: Floats) -> float:
+        """The swing that a unit of level adds. A model has one such slope, which is exact for one step."""
+        slope = levels @ (self.factors - 1) / (levels @ levels + 1e-300)
+        if np.any(1 + slope * levels < self.factors / 2):
+            return 0.0
+        return float(slope / max(abs(slope) * np.abs(later_drift).max() / MAX_STRETCH, 1))

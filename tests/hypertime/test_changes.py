@@ -158,3 +158,33 @@ def test_a_first_weekend_that_has_just_begun_is_no_step(values, first_day, close
     monday = model.predict(np.array([START + 7.5 * DAY]), levels=[0.95])
     assert model.report["steps"] == []
     assert monday["quantiles"][0] >= 18
+
+
+def midday(t):
+    return np.exp(-((((t - START) / DAY % 1 - 0.55) / 0.15) ** 2))
+
+
+def test_a_burst_of_a_rare_count_keeps_the_history_and_its_doubt():
+    t = regular(60.45, 60)
+    a = np.random.default_rng(0).poisson(0.005 + 5 * (t > START + 60.4 * DAY))
+    model = fitted({"t": t, "a": a * 1.0})
+    assert model.report["ignored"] == 0
+    assert model.predict(t[-1:] + 30 * DAY, levels=[0.05])["quantiles"][0] == 0
+
+
+@pytest.mark.parametrize(("days", "widest"), [(3, 25), (14, 1.5), (30, 1.5)])
+def test_a_value_that_drops_to_a_tenth_swings_a_tenth_as_far(days, widest):
+    t = regular(60 + days, 600)
+    a = np.random.default_rng(0).normal((50 + 200 * midday(t)) * np.where(t < START + 60 * DAY, 1, 0.1))
+    forecast = fitted({"t": t, "a": a}).predict(START + (days + np.array([61, 61.55])) * DAY)
+    assert forecast["mean"] == pytest.approx([5, 25], abs=1)
+    assert forecast["std"].max() < widest
+
+
+@pytest.mark.parametrize("share", [0.002, 0.05])
+def test_a_counter_that_was_blocked_at_first_has_its_usual_spread(share):
+    t = regular(40, 600)
+    a = np.random.default_rng(0).poisson((20 + 40 * midday(t)) * np.where(t < START + 10 * DAY, share, 1))
+    forecast = fitted({"t": t, "a": a * 1.0}).predict(np.array([START + 41.55 * DAY]))
+    assert forecast["mean"] == pytest.approx(60, rel=0.05)
+    assert forecast["std"] == pytest.approx(60**0.5, rel=0.15)
