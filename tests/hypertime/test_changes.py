@@ -134,3 +134,57 @@ def test_a_ramp_without_a_rhythm_keeps_a_narrow_interval():
     forecast = fitted({"t": t, "a": a}).predict(t[-1:] + 30 * DAY)
     assert forecast["mean"] == pytest.approx(75, abs=0.2)
     assert forecast["std"] < 0.5
+
+
+@pytest.mark.parametrize(("values", "code"), [("continuous", -127), ("count", 65535)])
+@pytest.mark.parametrize(("row", "share"), [(-45, 0.3), (-16, 0.5)], ids=["a glitch", "a row half averaged"])
+def test_an_error_code_is_no_step_beside_another_wild_value(values, code, row, share):
+    t = regular(60, 300)
+    a = np.random.default_rng(0).normal(21, 1, len(t)).round()
+    a[-15:], a[row] = code, round(share * code)
+    model = fitted({"t": t, "a": a}, values=values)
+    assert (model.report["steps"], model.report["ignored"]) == ([], 16)
+    assert model.predict(t[-1:] + 7 * DAY)["mean"] == pytest.approx(21, abs=0.2)
+
+
+@pytest.mark.parametrize("values", ["count", "continuous"])
+@pytest.mark.parametrize(
+    ("first_day", "closes", "now"), [(0, 5, 5.3), (0, 5, 5.6), (0, 5, 5.95), (0, 4.75, 4.95), (3, 5, 5.6)]
+)
+def test_a_first_weekend_that_has_just_begun_is_no_step(values, first_day, closes, now):
+    t = regular(now - first_day, 600, START + first_day * DAY)
+    a = np.random.default_rng(0).poisson(np.where(t < START + closes * DAY, 20, 0.2))
+    model = fitted({"t": t, "a": a * 1.0}, values=values)
+    monday = model.predict(np.array([START + 7.5 * DAY]), levels=[0.95])
+    assert model.report["steps"] == []
+    assert monday["quantiles"][0] >= 18
+
+
+def midday(t):
+    return np.exp(-((((t - START) / DAY % 1 - 0.55) / 0.15) ** 2))
+
+
+def test_a_burst_of_a_rare_count_keeps_the_history_and_its_doubt():
+    t = regular(60.45, 60)
+    a = np.random.default_rng(0).poisson(0.005 + 5 * (t > START + 60.4 * DAY))
+    model = fitted({"t": t, "a": a * 1.0})
+    assert model.report["ignored"] == 0
+    assert model.predict(t[-1:] + 30 * DAY, levels=[0.05])["quantiles"][0] == 0
+
+
+@pytest.mark.parametrize(("days", "widest"), [(3, 25), (14, 1.5), (30, 1.5)])
+def test_a_value_that_drops_to_a_tenth_swings_a_tenth_as_far(days, widest):
+    t = regular(60 + days, 600)
+    a = np.random.default_rng(0).normal((50 + 200 * midday(t)) * np.where(t < START + 60 * DAY, 1, 0.1))
+    forecast = fitted({"t": t, "a": a}).predict(START + (days + np.array([61, 61.55])) * DAY)
+    assert forecast["mean"] == pytest.approx([5, 25], abs=1)
+    assert forecast["std"].max() < widest
+
+
+@pytest.mark.parametrize("share", [0.002, 0.05])
+def test_a_counter_that_was_blocked_at_first_has_its_usual_spread(share):
+    t = regular(40, 600)
+    a = np.random.default_rng(0).poisson((20 + 40 * midday(t)) * np.where(t < START + 10 * DAY, share, 1))
+    forecast = fitted({"t": t, "a": a * 1.0}).predict(np.array([START + 41.55 * DAY]))
+    assert forecast["mean"] == pytest.approx(60, rel=0.05)
+    assert forecast["std"] == pytest.approx(60**0.5, rel=0.15)
