@@ -18,6 +18,8 @@ MAX_STEPS = 3
 LEAST_BINS, BIN = 5, HOUR / 5
 # It is this many times as large as any earlier move, of which there were at least so many.
 UNPRECEDENTED, PRECEDENTS = 2.5, 8
+# It has ended if nine in ten of so many newest rows are at the old level.
+BACK_ROWS = 10
 # So few events say nothing about a rhythm, however many rows they lie among.
 FEW_EVENTS = 10
 
@@ -34,10 +36,10 @@ def screen(t: Floats, a: Floats, values: Values, clock: Clock, known: list[float
         return usable, steps
     if not steps.counts:
         return tame(t, steps.remove(t, a), values, clock, known), steps
-    # Silence says nothing about which counts are wild, and is left out once a day of counts can replace it.
+    # Silence says nothing about the rhythm or the spread, so it is left out. Its step stays, for the doubt.
     first = int(np.searchsorted(t, steps.times[0]))
     start = first if np.count_nonzero(a[:first]) < min(FEW_EVENTS, first / 10) else 0
-    usable &= t[-1] - steps.times[0] < DAY
+    usable[:start] = False
     t, a = t[start:], a[start:]
     # A few events are not wild, however far a step scales them up.
     few = (a < FEW_EVENTS) & (steps.at(t)[0] < 1)
@@ -76,9 +78,12 @@ def _find_steps(t: Floats, a: Floats, clock: Clock, scale: bool) -> Steps:
         near = slice(*np.searchsorted(bins, [move.start, move.stop]))
         at = t[near][_crossing(move.sign * np.sign(steps.remove(t[near], a[near]) - halfway[bins[near]]))]
         over = move.sign * np.median((y - halfway)[-LEAST_BINS:]) < 0
+        # In its first day, the newest rows may show sooner than the bins that it has ended.
+        newest = steps.remove(t[-BACK_ROWS:], a[-BACK_ROWS:]) - halfway[bins[-BACK_ROWS:]]
+        over |= t[-1] - at < DAY and np.mean(move.sign * newest < 0) >= 0.9
         lasted = at <= when[-LEAST_BINS] and not over
         known = (np.abs(steps.times - at) < when[move.stop - 1] - when[move.start]).any()
-        if known or not lasted or _may_be_a_weekend(when, clock, at):
+        if known or not lasted or _may_be_routine(when, clock, at):
             break
         steps = steps.with_one_more(at, _measure(when, y, hour, at, least)[1])
     if not scale:
@@ -197,15 +202,17 @@ def _busiest_week(t: Floats, y: Floats) -> float:
     return float(np.max(np.bincount(week, y) / np.maximum(rows, np.median(rows))))
 
 
-def _may_be_a_weekend(t: Floats, clock: Clock, at: float) -> bool:
-    """The one weekend of a first week is for the search for periods to judge."""
+def _may_be_routine(t: Floats, clock: Clock, at: float) -> bool:
+    """The one opening of a first day, and the one weekend of a first week, are for the search for periods to judge."""
     before, after, local = at - t[0], t[-1] - at, clock.local(t)
     if max(before, after) >= WEEK:
         return False
+    if max(before, after) < DAY:
+        return True
     weekend, new = usual_hour(local) >= 24, t >= at
     # It may still be going on: sites close from Friday noon, and open by Monday noon.
     closed = (usual_hour(local + DAY / 2) >= 24) | (usual_hour(local - DAY / 2) >= 24)
-    if closed[new].all() and weekend[~new].mean() < 0.5:
+    if any(closed[side].all() and weekend[~side].mean() < 0.5 for side in (new, ~new)):
         return True
     shorter = weekend[~new] if before < after else weekend[new]
     return bool(min(before, after) > DAY and before + after >= FIRST_WEEK and shorter.mean() > 0.4)

@@ -160,6 +160,32 @@ def test_a_first_weekend_that_has_just_begun_is_no_step(values, first_day, close
     assert monday["quantiles"][0] >= 18
 
 
+@pytest.mark.parametrize("values", ["count", "continuous"])
+@pytest.mark.parametrize(("first_day", "now"), [(0, 0.6), (0, 0.75), (5, 7.6)])
+def test_a_logs_first_opening_is_no_step(values, first_day, now):
+    t = regular(now - first_day, 60, START + first_day * DAY)
+    a = np.random.default_rng(0).poisson(np.where(t < START + (now // 1 + 1 / 3) * DAY, 0.1, 20))
+    model = fitted({"t": t, "a": a * 1.0}, values=values)
+    assert model.report["steps"] == []
+    assert model.predict(np.array([START + (now // 1 + 2.1) * DAY]), levels=[0.05])["quantiles"][0] <= 1
+
+
+def test_a_counter_that_began_to_count_today_has_an_interval_round_its_new_level():
+    t = regular(30.6, 600)
+    a = np.random.default_rng(0).poisson(100 * (t > START + 30.3 * DAY))
+    forecast = fitted({"t": t, "a": a * 1.0}).predict(t[-1:] + DAY, levels=[0.05, 0.95])
+    low, high = np.ravel(forecast["quantiles"])
+    assert low < 50 < 100 < high < 300
+
+
+def test_a_burst_that_ended_minutes_ago_is_no_step():
+    t = regular(60.46, 60)
+    a = np.random.default_rng(0).poisson(0.005 + 5 * ((t > START + 60.4 * DAY) & (t < t[-15])))
+    model = fitted({"t": t, "a": a * 1.0})
+    assert model.report["steps"] == []
+    assert model.predict(NEXT_WEEK + DAY)["mean"].mean() < 0.5
+
+
 def midday(t):
     return np.exp(-((((t - START) / DAY % 1 - 0.55) / 0.15) ** 2))
 
