@@ -76,7 +76,10 @@ class ModelCache:
 
     async def active(self, kind: Kind[S, M], name: str) -> Active[S, M]:
         entry = self._entries.get((kind.name, name))
-        if entry and time.monotonic() - entry.checked < FRESH:
+        if entry and (age := time.monotonic() - entry.checked) < FRESH:
+            if age > FRESH / 2 and name not in self._checks[kind.name]:
+                # Checked ahead of need, a model in steady use never waits for a store that is syncing an upload.
+                self._checks_of(kind, {name: entry})
             return entry.active
         found = (await self.many(kind, [name]))[name]
         if isinstance(found, Exception):
