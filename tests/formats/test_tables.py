@@ -124,6 +124,8 @@ def test_the_rest_of_the_file_settles_a_point_before_three_digits(data, expected
 @pytest.mark.parametrize(
     "data",
     [
+        "t;a;volts\n1;12.345;3.3\n",
+        "t;a;volts\n1;12.345;3,3\n",
         "t;a;week\n1;1.234;11.2024\n2;987;11.2024\n",
         "t;a;sensors\n1;21.125;1,2\n2;21.375;1,2\n",
         "t\ta\tsensors\n1\t21.125\t1,2\n",

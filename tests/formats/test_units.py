@@ -101,6 +101,11 @@ def test_a_unit_may_follow_a_columns_number(headers, chosen):
     assert columns["ranges"].tolist() == [[0.25, 0.5]]
 
 
+def test_numbered_columns_under_another_name_are_refused_with_the_way_out():
+    with pytest.raises(InvalidInput, match="columns=q:HEADER, without its number"):
+        read_upload(b"t,j2 (deg),j1 (deg),lidar_0\n0,180,90,1\n", FRAME["m"], ReadOptions())
+
+
 def test_numbered_columns_may_differ_in_unit_and_a_second_copy_is_left_out():
     data = b"t,q1,q1 (deg),q2 (mm),dq1 (rad/s),dq2 (mm/s),lidar_0 (m),lidar_1 (cm)\n0,1,57,90,2,30,1,50\n"
     columns = read_upload(data, FRAME["m"], ReadOptions()).columns
