@@ -191,9 +191,9 @@ def _read_table(data: bytes, options: ReadOptions, z: Column) -> Rows:
 
 def _cells(line: str, separator: str, width: int) -> list[str]:
     """Without the empty ones past `width`. A header may have tabs between its cells and spaces inside them."""
-    if separator == " " and len(cells := re.split(r"\t+", line)) < width:
+    cells = re.split(r"\t+", line) if separator == " " else line.split(separator)
+    if separator == " " and len(cells) < width:
         return with_units_joined(line).split() or [""]
-    cells = cells if separator == " " else line.split(separator)
     while len(cells) > width and not cells[-1].strip():
         cells.pop()
     return cells
@@ -205,9 +205,12 @@ def _is_header(line: str, separator: str, width: int, comment: bool, z: Column, 
     A comment must name an axis too. Words that only spaces part are a title if there are more than `width`.
     """
     names = _cells(line, separator, width)
-    named = [find_header([names], [axis], options) == 0 for axis in (X, Y, Z)]
+    if find_header([names], (X, Y, z), options) == 0:
+        return True
+    if comment and all(find_header([names], [axis], options) is None for axis in (X, Y, Z)):
+        return False
     full = len(names) == width or (len(names) > width and (separator != " " or "\t" in line))
-    return all(named[: 2 + z.required]) or (full and any(names[1:]) and (any(named) or not comment))
+    return full and any(names[1:])
 
 
 def _separator(line: str) -> tuple[str, int]:

@@ -39,21 +39,21 @@ class _Layout:
 
     Attributes:
         header_row: The header's number, from 1.
-        start: The byte after it.
         body: Everything below the header.
         first: The cells of the first row there.
         width: The most cells in the header or the rows just below it.
+        commas: Its decimal mark may be a comma.
     """
 
     separator: str
     headers: list[str]
     header_row: int
-    start: int
     body: pa.Buffer
     first: list[str]
     width: int
     quoted: bool
     commented: bool
+    commas: bool
 
 
 def read_delimited(data: bytes, wanted: Sequence[Column], options: ReadOptions, query: bool) -> Rows:
@@ -65,8 +65,7 @@ def read_delimited(data: bytes, wanted: Sequence[Column], options: ReadOptions, 
     check_unpacked(8 * lines * sum(len(m.places) for m in matches), options.limits, "The table")
     # Most files are tidy, and Arrow parses their numbers in one pass. The rest, and every error message,
     # come from reading the cells as text.
-    commas = layout.separator == ";" or (layout.separator != "," and data.find(b",", layout.start) >= 0)
-    points = options.decimal == "point" if options.decimal else not commas
+    points = options.decimal == "point" if options.decimal else not layout.commas
     if points and (table := _read_tidy(layout, matches, lines)):
         with suppress(InvalidInput):
             return to_rows(table, options, query)
@@ -111,8 +110,9 @@ def _layout(data: bytes, wanted: Sequence[Column], options: ReadOptions) -> _Lay
     body = _single_spaced(data, start, quoted) if separator == " " else pa.py_buffer(data)[start:]
     # One byte is far quicker to look for than two.
     commented = (mark := data.find(b"#", start)) >= 0 and data.find(b"\n#", mark - 1) >= 0
+    commas = separator == ";" or (separator != "," and data.find(b",", start) >= 0)
     first = next(filter(any, below), [])
-    return _Layout(separator, headers, row + 1, start, body, first, width, quoted, commented)
+    return _Layout(separator, headers, row + 1, body, first, width, quoted, commented, commas)
 
 
 def _single_spaced(data: bytes, start: int, quoted: bool) -> pa.Buffer:

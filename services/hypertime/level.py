@@ -141,8 +141,8 @@ def _posterior(t: Floats, y: Floats, noise: Floats) -> Floats | None:
     unexplained = (1 - ratio * (precision * one) @ reach) ** 2 / information
     doubt = variance * np.maximum(ratio - ratio**2 * precision @ reach**2 + unexplained, 0)
     average = (chance * level).sum((0, 1))
-    variance = (chance * (doubt + (level - average) ** 2)).sum((0, 1))
-    return np.column_stack([knots, _reined_in(knots, average, t), variance])
+    whole_doubt = (chance * (doubt + (level - average) ** 2)).sum((0, 1))
+    return np.column_stack([knots, _reined_in(knots, average, t), whole_doubt])
 
 
 def _reined_in(knots: Floats, level: Floats, t: Floats) -> Floats:

@@ -36,11 +36,12 @@ class Steps(NamedTuple):
     def with_one_more(self, at: float, size: float) -> Self:
         """Values are brought to the newest level, and counts to the highest: scaling down would hide their noise."""
         times = np.sort(np.append(self.times, at))
-        (factors, offsets), earlier = self.at(np.append(-np.inf, times)), np.append(True, times < at)
-        if self.counts:
-            factors = factors / size**earlier
-            return self._replace(times=times, factors=factors / factors.max(), offsets=offsets)
-        return self._replace(times=times, factors=factors, offsets=offsets - size * factors * earlier)
+        factors, offsets = self.at(np.append(-np.inf, times))
+        steps, step = self._replace(times=times, factors=factors, offsets=offsets), int(np.sum(times < at))
+        if not self.counts:
+            return steps.rescaled(step, 1, size)
+        factors = steps.rescaled(step, 1 / size, 0).factors
+        return steps._replace(factors=factors / factors.max())
 
     def rescaled(self, step: int, ratio: float, size: float) -> Self:
         """Steady values before a step are divided by `ratio`, and then raised by `size`."""

@@ -48,10 +48,8 @@ def _failed(ranges: Floats, q: Floats, settings: LidarSettings) -> bool:
     def is_roaming(part: Ints) -> bool:
         return 2 * _moving_joints(q[part]) > joints
 
-    def is_idle(part: Ints) -> bool:
-        return not _measures(ranges[part], is_roaming(part), settings)
-
-    idle = list(filter(is_idle, np.array_split(rows, PARTS)))
+    parts = np.array_split(rows, PARTS)
+    idle = [part for part in parts if not _measures(ranges[part], is_roaming(part), settings)]
     if len(idle) == PARTS or not _measures(ranges, joints > 0, settings):
         return True
     if idle:
@@ -59,7 +57,9 @@ def _failed(ranges: Floats, q: Floats, settings: LidarSettings) -> bool:
         if len(before) > REVISITED * sum(map(len, idle)) and saw[before].mean() > EXPECTED_SHARE:
             return True
     end = rows[_last_measurement(ranges, saw) + 1 :]
-    if len(end) < max(LEAST_POSES, LEAST_SHARE * len(q)) or not (is_roaming(end) and is_idle(end)):
+    if len(end) < max(LEAST_POSES, LEAST_SHARE * len(q)) or not is_roaming(end):
+        return False
+    if _measures(ranges[end], True, settings):
         return False
     before = _same_poses(q, end)
     return len(np.unique(before)) >= LEAST_POSES and bool(saw[before].mean() > EXPECTED_SHARE)
@@ -84,8 +84,10 @@ def _moving_joints(q: Floats) -> int:
 
 def _measures(ranges: Floats, moved: bool, settings: LidarSettings) -> bool:
     cover = COVERED * settings.per_metre
-    # The noise of a covered sensor reaches past the cover.
-    uncovered = np.isfinite(ranges) & (ranges > cover * (1 + (np.mean(ranges <= cover) > 0.5)))
+    if np.mean(ranges <= cover) > 0.5:
+        # The noise of a covered sensor reaches past the cover.
+        cover *= 2
+    uncovered = np.isfinite(ranges) & (ranges > cover)
     values, counts = np.unique(ranges[uncovered], return_counts=True)
     near, far = counts[values < settings.range_max], counts[values >= settings.range_max]
     frozen = moved and len(near) == 1
